@@ -1,1 +1,14 @@
-//! bellbound
+//! The inside of the `bellbound` command: problem files, formulas, logs, reports and plots.
+//!
+//! This library target exists for the workspace's own tools. It is internal: any release may
+//! change any of it. Programs should use `kbe-core`, `hjb-fd` and `bellbound-sim`.
+
+pub mod cli;
+pub mod commands;
+pub mod error;
+pub mod files;
+pub mod output;
+pub mod plot;
+pub mod progress;
+
+pub use error::{Error, Result};

@@ -1,2 +1,5 @@
-//! The command.
-fn main() {}
+//! The `bellbound` command.
+
+fn main() -> std::process::ExitCode {
+    bellbound::cli::main()
+}

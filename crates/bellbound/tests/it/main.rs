@@ -1,0 +1,4 @@
+//! Tests of the command, as its users run it.
+
+mod frame;
+pub mod harness;
