@@ -7,8 +7,11 @@ pub mod cli;
 pub mod commands;
 pub mod error;
 pub mod files;
+pub mod formula;
 pub mod output;
 pub mod plot;
+pub mod problem;
 pub mod progress;
+mod text;
 
 pub use error::{Error, Result};

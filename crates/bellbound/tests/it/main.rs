@@ -2,3 +2,4 @@
 
 mod frame;
 pub mod harness;
+mod problem_file;
