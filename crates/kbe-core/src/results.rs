@@ -1,0 +1,151 @@
+//! What an evaluation returns. An [`Estimate`] is never a promise, and a [`Guarantee`] always is.
+
+use control_core::{Interval, Noise};
+use serde::{Deserialize, Serialize};
+
+/// One policy's returns from each of the starts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The bandwidth (b), whether given or chosen.
+    pub bandwidth: f64,
+    /// An estimate for each start.
+    pub estimates: Vec<Estimate>,
+    /// How much data stood behind the estimates.
+    pub coverage: Coverage,
+    /// What is proven, or why nothing is.
+    pub certificate: Result<Certificate, NoGuarantee>,
+}
+
+/// The kernel estimate of one return (eq. 17 and 67), with two measures of how far to trust it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The estimated return.
+    pub value: f64,
+    /// The distance from a query to its nearest sample, averaged over the stages with the
+    /// estimate's own weights.
+    pub distance_to_data: f64,
+    /// The share of the weight that met a query with no sample within the bandwidth, and went on
+    /// from the nearest one.
+    pub uncovered_share: f64,
+}
+
+/// Counts over the distinct queries that the starts reach.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The number of queries.
+    pub queries: u64,
+    /// How many have no sample within the bandwidth.
+    pub uncovered: u64,
+    /// The mean number of samples within the bandwidth. Repeated rows may count as one.
+    pub mean_neighbours: f64,
+}
+
+/// What is proven about one policy, given the [`Assumptions`](crate::Assumptions).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Certificate {
+    /// A guarantee for each start.
+    pub guarantees: Vec<Guarantee>,
+    /// Where runs from the starts can be at stage 0, 1, 2 and so on to the horizon. It ends early
+    /// if the log stops confining them.
+    pub tube: Vec<Slice>,
+    /// The declared noise, plus the allowance for rounding in the log.
+    pub noise: Noise,
+    /// If an interval is wider than half of what the range of the logged rewards would give, the
+    /// likeliest reason.
+    pub why_wide: Option<Cause>,
+}
+
+/// An interval that holds the true return from one start, and the bounds it is made of.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Guarantee {
+    /// The intersection of the bounds below, rounded outward. It is [`Interval::ALL`] if none
+    /// applies to this start.
+    pub interval: Interval,
+    /// The most that any estimate at this bandwidth can be off.
+    pub bandwidth_bound: Option<f64>,
+    /// The most that this estimate can be off, given the distances to the samples it used.
+    pub distance_bound: Option<f64>,
+    /// The interval from the best single sample at each query.
+    pub envelope: Option<Interval>,
+    /// The interval from following every cell that the system can reach.
+    pub cells: Option<Interval>,
+}
+
+/// One stage of the reachable tube, over all the starts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Slice {
+    /// A range for each state variable, sure to hold it.
+    pub states: Vec<Interval>,
+    /// An interval sure to hold the return of the stages before this one.
+    pub returns: Interval,
+    /// The number of cells.
+    pub cells: usize,
+    /// Their side, in scaled units. It is 0 for the starts themselves.
+    pub cell_size: f64,
+}
+
+/// What makes an interval wide.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The policy leads far from the data.
+    Gap {
+        /// Where it is farthest.
+        stage: usize,
+        /// The state there.
+        state: Vec<f64>,
+        /// The policy's action there.
+        action: Vec<f64>,
+        /// The distance to the nearest sample, or `None` if the finite action was never logged.
+        distance: Option<f64>,
+        /// The usual distance between neighbouring samples.
+        spacing: f64,
+    },
+    /// The noise allowance outweighs the distances to the samples.
+    Noise,
+    /// The constants let an error grow at every stage, and the samples are too sparse to show
+    /// that it does not.
+    Growth {
+        /// The growth in one stage.
+        factor: f64,
+        /// The part of it that is the state constant of the dynamics. The rest is their action
+        /// constant times the policy's.
+        from_state: f64,
+    },
+    /// The samples are too far apart for the reward's constant.
+    Sparse {
+        /// The mean distance from the policy's path to the nearest sample.
+        distance: f64,
+    },
+}
+
+/// Why there is no guaranteed interval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoGuarantee {
+    /// No [`Assumptions`](crate::Assumptions) were given.
+    #[error("no Lipschitz constants were given")]
+    NoAssumptions,
+    /// The log has terminal rows.
+    #[error("runs can end early, which makes the return jump as the state varies")]
+    Termination,
+    /// The feedback has no Lipschitz constant, and cannot enclose its actions.
+    #[error("the policy has no Lipschitz constant, and cannot bound its actions over a region")]
+    NoPolicyConstant,
+    /// The feedback chooses among finite actions, and cannot enclose them.
+    #[error(
+        "the policy switches between finite actions, and cannot say which it takes in a region"
+    )]
+    Switching,
+    /// Every bound is infinite.
+    #[error("the log and the constants do not confine the system over this horizon")]
+    Unbounded(Cause),
+}
