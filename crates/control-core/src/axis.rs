@@ -63,13 +63,17 @@ impl Axis {
 
     /// `count` evenly spaced points. They include both ends, or on a periodic axis the low one.
     pub fn points(&self, count: usize) -> Vec<f64> {
+        (0..count).map(|index| self.point(index, count)).collect()
+    }
+
+    /// One of the [`points`](Self::points).
+    pub fn point(&self, index: usize, count: usize) -> f64 {
         let cells = if self.period().is_some() { count } else { count.saturating_sub(1) };
-        let point = |k: usize| match k {
+        match index {
             0 => self.low,
-            _ if k == cells => self.high,
-            _ => self.low + (self.high - self.low) * k as f64 / cells as f64,
-        };
-        (0..count).map(point).collect()
+            _ if index == cells => self.high,
+            _ => self.low + (self.high - self.low) * index as f64 / cells as f64,
+        }
     }
 }
 
