@@ -1,1 +1,24 @@
-//! hjb-fd
+//! Optimal control on a grid.
+
+mod actions;
+mod error;
+mod grid;
+mod memory;
+mod model;
+mod scheme;
+mod solution;
+mod solver;
+
+pub use actions::{Actions, MAX_ACTIONS};
+pub use control_core::{
+    Axis, ContinuousSystem, Dependence, Edge, Exit, Feedback, Interval, InvalidArgument, Observer,
+    Policy, PolicyError, Progress, Quantity, System,
+};
+pub use error::Error;
+pub use grid::{Grid, MAX_DIMENSION};
+pub use memory::MAX_NODES;
+pub use model::Model;
+pub use ndarray;
+pub use scheme::{Form, Scheme};
+pub use solution::{NO_ACTION, Solution, SolutionParts, Stop};
+pub use solver::Solver;
