@@ -1,9 +1,10 @@
 //! The command's one error type, which can point into a problem file.
 
-use std::fmt;
+use std::cell::Cell;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::{fmt, panic};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use control_core::InvalidArgument;
@@ -127,6 +128,24 @@ impl Error {
     pub fn message(&self) -> &str {
         &self.message
     }
+}
+
+/// The result of `work`, or nothing if it panics. For decoders of others' that do so on bad input.
+pub fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !EXPECTED.get() {
+                report(info)
+            }
+        }));
+    });
+    EXPECTED.set(true);
+    let result = panic::catch_unwind(panic::AssertUnwindSafe(work));
+    EXPECTED.set(false);
+    result.ok()
 }
 
 /// As much of a user's text as belongs in a message.

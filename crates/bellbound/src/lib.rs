@@ -8,6 +8,7 @@ pub mod commands;
 pub mod error;
 pub mod files;
 pub mod formula;
+pub mod log;
 pub mod output;
 pub mod plot;
 pub mod problem;

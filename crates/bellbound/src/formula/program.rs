@@ -70,6 +70,11 @@ impl Program {
         })
     }
 
+    /// Whether it only hands on one input.
+    pub fn is_an_input(&self) -> bool {
+        matches!(self.instructions[..], [Instruction { node: Node::Input(_), .. }])
+    }
+
     /// The instructions that the results numbered `wanted` need, in order.
     pub(super) fn needed_by(&self, wanted: &[usize]) -> impl Iterator<Item = &Instruction> {
         let mut live = vec![false; self.registers];

@@ -19,6 +19,11 @@ pub struct RewardFormula {
 }
 
 impl RewardFormula {
+    /// The position in [`Self::free`] of one of its names.
+    pub fn column_of(&self, free: usize) -> usize {
+        self.free.partition_point(|&other| other < free)
+    }
+
     pub(super) fn new(scope: &mut Scope, formula: &Formula) -> Result<Self> {
         let node = scope.build(formula, None)?;
         let program = scope.program(&[node]);

@@ -1,0 +1,167 @@
+//! Finding the resets that a log does not mark.
+//!
+//! A linear model predicts each step from its state and action. A reset is a step that the model
+//! misses by far more than it misses most steps, and far more than the steps on either side.
+
+use ndarray::{Array2, s};
+use rayon::prelude::*;
+
+use super::episodes::{Role, spread};
+use super::rows::Rows;
+use crate::output::{counted, number};
+use crate::problem::Problem;
+use crate::{Error, Result};
+
+/// How many times the usual miss, and the neighbours' misses, a jump exceeds.
+const OVER_USUAL: f64 = 8.0;
+const OVER_NEIGHBOURS: f64 = 4.0;
+/// The share of a state's range that a jump must cover to stop the run, and to count as a reset
+/// once the user has said that there are some.
+const LARGE: f64 = 0.1;
+const SMALL: f64 = 0.01;
+const SAMPLE: usize = 4096;
+/// With more variables than this, or few steps for each, the model is just a constant.
+const MOST_VARIABLES: usize = 48;
+const STEPS_PER_VARIABLE: usize = 8;
+
+struct Model<'a> {
+    problem: &'a Problem,
+    rows: &'a Rows,
+    /// A row for each state: the constant, and then the weights of the states and actions.
+    weights: Array2<f64>,
+    /// A step in the log that inputs are measured from, which keeps the fit well conditioned.
+    centre: Vec<f64>,
+}
+
+impl Model<'_> {
+    fn inputs(&self, row: usize) -> impl Iterator<Item = f64> {
+        let values = self.rows.states.row(row).iter().chain(self.rows.actions.row(row));
+        std::iter::once(1.0).chain(values.zip(&self.centre).map(|(value, centre)| value - centre))
+    }
+
+    fn change(&self, row: usize, axis: usize) -> f64 {
+        self.problem.states[axis]
+            .change(self.rows.states.row(row)[axis], self.rows.states.row(row + 1)[axis])
+    }
+
+    fn miss(&self, row: usize, axis: usize) -> f64 {
+        let predicted: f64 = self.inputs(row).zip(self.weights.row(axis)).map(|(x, w)| x * w).sum();
+        (self.change(row, axis) - predicted).abs()
+    }
+
+    /// Least squares on `sample`, by elimination on the normal equations.
+    fn fit(&mut self, sample: &[usize]) {
+        let (states, inputs) = self.weights.dim();
+        let mut system = Array2::<f64>::zeros((inputs, inputs + states));
+        for &row in sample {
+            let changes = (0..states).map(|axis| self.change(row, axis));
+            let values: Vec<f64> = self.inputs(row).chain(changes).collect();
+            for (mut equation, &input) in system.outer_iter_mut().zip(&values) {
+                equation.scaled_add(input, &ndarray::aview1(&values));
+            }
+        }
+        let sizes = system.diag().to_owned();
+        for k in 0..inputs {
+            // An input that follows from the others gets no weight.
+            let pivot = system[[k, k]];
+            let equation =
+                &system.row(k) * if pivot > 1e-10 * sizes[k] { 1.0 / pivot } else { 0.0 };
+            for mut other in system.outer_iter_mut() {
+                let factor = other[k];
+                other.scaled_add(-factor, &equation);
+            }
+            system.row_mut(k).assign(&equation);
+        }
+        self.weights.assign(&system.slice(s![.., inputs..]).t());
+    }
+
+    /// The miss that three in four of `sample` stay within, on each axis.
+    fn usual_misses(&self, sample: &[usize]) -> Vec<f64> {
+        let misses = |axis| sample.iter().map(|&row| self.miss(row, axis)).collect();
+        (0..self.weights.nrows()).map(|axis| quantile(misses(axis), 0.75)).collect()
+    }
+}
+
+fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    let rank = (share * (values.len() - 1) as f64) as usize;
+    *values.select_nth_unstable_by(rank, f64::total_cmp).1
+}
+
+/// The rows after which the state jumps. Unless the problem says that those are resets, any is
+/// an error.
+pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>> {
+    let is_pair =
+        |row: usize| roles.get(row).is_some_and(|r| r.is(Role::STEP) && !r.is(Role::TERMINAL));
+    let sample: Vec<usize> = spread(rows.count, SAMPLE).filter(|&row| is_pair(row)).collect();
+    if sample.len() < STEPS_PER_VARIABLE {
+        return Ok(Vec::new());
+    }
+    let states = rows.states.width();
+    let mut centre = [rows.states.row(sample[0]), rows.actions.row(sample[0])].concat();
+    if centre.len() > MOST_VARIABLES.min(sample.len() / STEPS_PER_VARIABLE) {
+        centre.clear();
+    }
+    let mut model =
+        Model { problem, rows, weights: Array2::zeros((states, centre.len() + 1)), centre };
+    // Each fit leaves out the steps that the last one missed most, so that resets do not bend it.
+    model.fit(&sample);
+    for _ in 0..3 {
+        let usual = model.usual_misses(&sample);
+        let fits =
+            |&row: &usize| (0..states).all(|axis| model.miss(row, axis) <= 3.0 * usual[axis]);
+        let kept: Vec<usize> = sample.iter().copied().filter(fits).collect();
+        model.fit(if 2 * kept.len() > sample.len() { &kept } else { &sample });
+    }
+    let usual = model.usual_misses(&sample);
+    let values = |axis: usize| sample.iter().map(move |&row| rows.states.row(row)[axis]);
+    let stated = problem.log.jumps.is_some();
+
+    let is_random = |axis: usize| {
+        let middle = quantile(values(axis).collect(), 0.5);
+        let offsets = values(axis).map(|x| problem.states[axis].change(middle, x).abs());
+        usual[axis] > 0.85 * quantile(offsets.collect(), 0.75)
+    };
+    if sample.len() >= 100 && (0..states).all(is_random) {
+        let message = format!(
+            "the rows of {} do not seem to follow one another: no state foretells the next",
+            rows.origin.file
+        );
+        return Err(Error::input(message)
+            .help("name each state's `next` column, or the `episode` column of interleaved runs")
+            .help("if they do follow one another, set `jumps = \"keep\"` under [log]"));
+    }
+
+    let least: Vec<f64> = (0..states)
+        .map(|axis| {
+            let range =
+                quantile(values(axis).collect(), 1.0) - quantile(values(axis).collect(), 0.0);
+            (OVER_USUAL * usual[axis]).max(range * if stated { SMALL } else { LARGE })
+        })
+        .collect();
+    let jumping_axis = |row: usize| {
+        (0..states).find(|&axis| {
+            let miss = model.miss(row, axis);
+            let is_calm =
+                |other: usize| !is_pair(other) || OVER_NEIGHBOURS * model.miss(other, axis) < miss;
+            // A state that seldom moves at all is a switch, and its every move would be a jump.
+            miss > least[axis]
+                && usual[axis] > 0.0
+                && is_calm(row.wrapping_sub(1))
+                && is_calm(row + 1)
+        })
+    };
+    let candidates = (0..rows.count).into_par_iter().filter(|&row| is_pair(row));
+    let jumps: Vec<(usize, usize)> =
+        candidates.filter_map(|row| Some((row, jumping_axis(row)?))).collect();
+    match jumps.first() {
+        Some(&(row, axis)) if !stated => {
+            let [from, to] = [row, row + 1].map(|row| number(rows.states.row(row)[axis]));
+            let (name, all) = (&rows.states.names[axis], counted(jumps.len(), "such jump"));
+            Err(rows
+                .error(row + 1, format!("`{name}` jumps from {from} to {to}, like a reset that nothing marks ({all} in all)"))
+                .help("under [log], name an `episode` or `truncated` column, or set `jumps = \"reset\"`")
+                .help("if the system really moves so, set `jumps = \"keep\"`; an angle needs `edge = \"periodic\"`"))
+        }
+        _ => Ok(jumps.into_iter().map(|(row, _)| row).collect()),
+    }
+}
