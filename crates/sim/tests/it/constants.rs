@@ -64,6 +64,9 @@ fn assert_tight(system: &str, constant: &str, declared: f64, found: f64) {
     assert!(found >= 0.98 * declared, "{message}");
 }
 
+/// One of the things that a state and an action give.
+type Part<'a> = &'a dyn Fn(&[f64], &[f64]) -> Vec<f64>;
+
 fn check_discrete(name: &str, system: &dyn DiscreteBenchmark) {
     let facts = system.facts().unwrap();
     let (lipschitz, norm) = (facts.lipschitz.unwrap(), Norm::Euclidean);
@@ -76,9 +79,7 @@ fn check_discrete(name: &str, system: &dyn DiscreteBenchmark) {
         let mut next = x.to_vec();
         (system.step(x, u, &mut next), next)
     };
-    let check = |what: &str,
-                 declared: Option<Slopes>,
-                 part: &dyn Fn(&[f64], &[f64]) -> Vec<f64>| {
+    let check = |what: &str, declared: Option<Slopes>, part: Part<'_>| {
         let Some(declared) = declared else { return };
         let found =
             slope(&states, norm, &actions, |a, b, u| between(norm, &part(a, u), &part(b, u)));
