@@ -98,6 +98,24 @@ pub enum Error {
         state: Vec<f64>,
     },
 
+    /// A log has nothing that a learner could use.
+    #[error(
+        "none of the log's {steps} steps can be used: a segment must lie on the grid, outside the \
+         exits, and hold one action for a time from {shortest} to {longest}"
+    )]
+    NothingSeen {
+        /// The steps in the log.
+        steps: usize,
+        /// The least duration of a segment.
+        shortest: f64,
+        /// The greatest.
+        longest: f64,
+    },
+
+    /// The observer stopped a learner before it had any answer.
+    #[error("the run was interrupted before it had an answer")]
+    Interrupted,
+
     /// A policy had no action.
     #[error("the policy has no action: {0}")]
     Policy(#[from] PolicyError),

@@ -102,11 +102,13 @@ impl Grid {
         (0..self.dimension()).map(along).collect()
     }
 
+    #[inline]
     pub(crate) fn is_periodic(&self, axis: usize) -> bool {
         self.axes[axis].period().is_some()
     }
 
-    fn cells(&self, axis: usize) -> usize {
+    #[inline]
+    pub(crate) fn cells(&self, axis: usize) -> usize {
         self.shape[axis] - usize::from(!self.is_periodic(axis))
     }
 
@@ -127,6 +129,10 @@ impl Grid {
         let (index, stride) = (self.index(node, axis), self.stride(axis));
         adjacent(index, self.shape[axis], self.is_periodic(axis))
             .map(|other| other.map(|other| node - index * stride + other * stride))
+    }
+
+    pub(crate) fn all_neighbours(&self, node: usize) -> impl Iterator<Item = usize> {
+        (0..self.dimension()).flat_map(move |axis| self.neighbours(node, axis)).flatten()
     }
 
     /// `coordinate` in steps from the low end of `axis`.
@@ -176,6 +182,16 @@ impl Grid {
         } else {
             0..self.shape[axis]
         }
+    }
+
+    pub(crate) fn check_shape(
+        &self,
+        name: &'static str,
+        shape: &[usize],
+    ) -> Result<(), InvalidArgument> {
+        InvalidArgument::check(shape == self.shape, name, || {
+            format!("their shape is {shape:?}, and the grid's {:?}", self.shape)
+        })
     }
 
     pub(crate) fn check_state(&self, state: &[f64]) -> Result<(), InvalidArgument> {

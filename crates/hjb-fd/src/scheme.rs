@@ -101,15 +101,19 @@ impl Scheme {
         let frontier = model::frontier::Frontier::of_system(&self.grid, last, system)?;
         let length = self.grid.shape()[last];
         let given = |node| frontier.get(node / length, node % length);
-        let mut model =
-            model::from_pairs(self, &mut budget, given, |node, index, pair: &mut Pair| {
+        let mut model = model::from_pairs(
+            self,
+            &mut budget,
+            given,
+            |node, index, pair: &mut Pair, (): &mut ()| {
                 let (state, mut action) = (self.grid.state(node), vec![0.0; self.actions.width()]);
                 act(&state, index, &mut action)?;
                 system.rate(&state, &action, &mut pair.rate);
                 system.diffusion(&state, &action, &mut pair.diffusion);
                 pair.reward = system.reward(&state, &action);
                 pair.discretise(self, node, &action).map(|()| true)
-            })?;
+            },
+        )?;
         model.frontier.nodes_by_exit = frontier.nodes_by_exit;
         Ok(model)
     }

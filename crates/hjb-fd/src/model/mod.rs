@@ -117,15 +117,22 @@ impl Model {
         })
     }
 
-    /// The reward, and the rates down and up each axis, all over λ. Walls are not applied.
-    pub(crate) fn coefficients(&self, node: usize, action: usize, rates: &mut [[f64; 2]]) -> f64 {
+    /// Writes one node and action's numbers, in the units of [`Pair::discretise`].
+    pub(crate) fn read_pair(&self, node: usize, action: usize, pair: &mut Pair) {
         let (line, place) = line_and_place(node, self.stride(), self.lines.length);
-        for ((rates, drift), spread) in rates.iter_mut().zip(&self.drift).zip(&self.spread) {
-            let drift = drift.get(line, place, action);
-            let spread = spread.as_ref().map_or(0.0, |table| table.get(line, place, action));
-            *rates = [(-drift).max(0.0) + spread, drift.max(0.0) + spread];
+        let get = |table: &Table| table.get(line, place, action);
+        pair.reward = get(&self.reward);
+        for (axis, (drift, spread)) in self.drift.iter().zip(&self.spread).enumerate() {
+            (pair.rate[axis], pair.diffusion[axis]) =
+                (get(drift), spread.as_ref().map_or(0.0, get));
         }
-        self.reward.get(line, place, action)
+    }
+
+    /// Gives the frontier the values `given(node)`, and returns the one that it had.
+    pub(crate) fn replace_frontier(&mut self, given: impl Fn(usize) -> Option<f64>) -> Frontier {
+        let (lines, stride) = (&self.lines, self.stride());
+        let at = |line, place| given(lines.first_node(line, stride) + place * stride);
+        std::mem::replace(&mut self.frontier, Frontier::from_fn(lines, at))
     }
 
     /// The model on `grid`, with each node's coefficients taken from the nearest node here.

@@ -86,13 +86,13 @@ fn quantities(dimension: usize) -> impl Iterator<Item = Quantity> + Clone {
 }
 
 /// The model whose frontier has the values `given(node)`, and whose other nodes have the pairs
-/// that `describe(node, action, pair)` writes over zeros, in the units of [`Pair::discretise`].
+/// that `describe(node, action, pair, scratch)` writes over zeros, in the units of [`Pair::discretise`].
 /// It returns whether the action may be chosen there.
-pub fn from_pairs(
+pub fn from_pairs<Scratch: Default>(
     scheme: &Scheme,
     budget: &mut Budget,
     given: impl Fn(usize) -> Option<f64>,
-    describe: impl Fn(usize, usize, &mut Pair) -> Result<bool, Error> + Sync,
+    describe: impl Fn(usize, usize, &mut Pair, &mut Scratch) -> Result<bool, Error> + Sync,
 ) -> Result<Model, Error> {
     let (grid, actions) = (&scheme.grid, scheme.actions.count());
     let dimension = grid.dimension();
@@ -105,12 +105,12 @@ pub fn from_pairs(
     let pack = |line: usize| {
         let mut tables = vec![Table { actions, ..Table::default() }; 2 * dimension + 1];
         let mut values = vec![vec![0.0; lines.length]; tables.len()];
-        let mut pair = Pair::zero(dimension);
+        let (mut pair, mut scratch) = (Pair::zero(dimension), Scratch::default());
         for action in 0..actions {
             for place in 0..lines.length {
                 pair.clear();
                 let interior = frontier.get(line, place).is_none();
-                if interior && !describe(node(line, place), action, &mut pair)? {
+                if interior && !describe(node(line, place), action, &mut pair, &mut scratch)? {
                     pair.clear();
                     pair.reward = FORBIDDEN;
                 }

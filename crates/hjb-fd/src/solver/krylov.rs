@@ -1,6 +1,5 @@
 //! Evaluating a fixed policy by BiCGSTAB (van der Vorst 1992), preconditioned by the multigrid.
 
-use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
