@@ -3,6 +3,7 @@
 //! This library target exists for the workspace's own tools. It is internal: any release may
 //! change any of it. Programs should use `kbe-core`, `hjb-fd` and `bellbound-sim`.
 
+pub mod builtin;
 pub mod cli;
 pub mod commands;
 pub mod error;

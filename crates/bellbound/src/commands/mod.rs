@@ -1,5 +1,7 @@
 //! The commands, one a file.
 
+mod sample;
+
 use clap::Subcommand;
 
 use crate::Result;
@@ -7,11 +9,16 @@ use crate::cli::Shared;
 
 /// What to do.
 #[derive(Debug, Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write a log of a built-in system
+    Sample(sample::Args),
+}
 
 impl Command {
     /// Does it, and prints the result.
-    pub fn run(self, _shared: &Shared) -> Result<()> {
-        match self {}
+    pub fn run(self, shared: &Shared) -> Result<()> {
+        match self {
+            Self::Sample(args) => sample::run(&args, shared),
+        }
     }
 }

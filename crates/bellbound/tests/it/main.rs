@@ -3,3 +3,4 @@
 mod frame;
 pub mod harness;
 mod problem_file;
+mod sample;

@@ -1,6 +1,7 @@
 //! The two systems on which the bound printed by Fonteneau et al. (2010) fails.
 
 use control_core::{Axis, DiscreteSystem, InvalidArgument, Lipschitz, Slopes, Transitions};
+use serde::{Deserialize, Serialize};
 
 use super::{DiscreteBenchmark, DiscreteFacts};
 use crate::Sampler;
@@ -11,7 +12,7 @@ use crate::variables::{Action, State, read, saturate, write};
 /// From x = 0 the return over two stages is −2. On [`log`](Self::log), with the triangular kernel
 /// at [`BANDWIDTH`](Self::BANDWIDTH), every assumption of the paper holds, and yet the kernel
 /// estimate is further from −2 than the paper's βb.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Counterexample {
     /// Against Lemma 3.7 and Theorem 3.8. The only action is 0.
     OpenLoop,
