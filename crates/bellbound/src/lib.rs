@@ -9,6 +9,7 @@ pub mod commands;
 pub mod error;
 pub mod files;
 pub mod formula;
+pub mod grid;
 pub mod log;
 pub mod output;
 pub mod plot;

@@ -56,6 +56,12 @@ pub fn number(value: f64) -> String {
     significant(value, 6)
 }
 
+/// A positive `bound` to two significant digits, rounded up so that it still holds.
+pub fn at_most(bound: f64) -> String {
+    let unit = 10_f64.powf(bound.log10().floor() - 1.0);
+    significant(if unit.is_normal() { (bound / unit).ceil() * unit } else { bound }, 2)
+}
+
 /// A whole number with its thousands apart, as in `1,500,000`.
 pub fn count(value: usize) -> String {
     match value {

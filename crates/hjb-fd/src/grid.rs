@@ -102,6 +102,14 @@ impl Grid {
         (0..self.dimension()).map(along).collect()
     }
 
+    /// The index of the node of `axis` that is nearest to `coordinate`.
+    pub fn nearest(&self, axis: usize, coordinate: f64) -> Result<usize, Error> {
+        InvalidArgument::check(axis < self.dimension(), "axis", || {
+            format!("the grid has only {} axes", self.dimension())
+        })?;
+        Ok(self.locate(axis, coordinate)?.nearest())
+    }
+
     #[inline]
     pub(crate) fn is_periodic(&self, axis: usize) -> bool {
         self.axes[axis].period().is_some()

@@ -3,6 +3,7 @@
 mod actions;
 mod error;
 mod grid;
+mod grid_error;
 mod learn;
 mod memory;
 mod model;
@@ -20,6 +21,7 @@ pub use control_core::{
 pub use control_core::{Outcome, Plant, Simulator, Trajectories};
 pub use error::Error;
 pub use grid::{Grid, MAX_DIMENSION};
+pub use grid_error::{Extrapolation, GridError};
 pub use learn::{Coverage, Estimator, Learned, Learner, Online, Rule};
 pub use memory::MAX_NODES;
 pub use model::Model;

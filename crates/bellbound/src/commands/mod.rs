@@ -1,6 +1,7 @@
 //! The commands, one a file.
 
 mod sample;
+mod solve;
 
 use clap::Subcommand;
 
@@ -12,6 +13,8 @@ use crate::cli::Shared;
 pub enum Command {
     /// Write a log of a built-in system
     Sample(sample::Args),
+    /// Find the optimal value and policy of a known system
+    Solve(solve::Solve),
 }
 
 impl Command {
@@ -19,6 +22,7 @@ impl Command {
     pub fn run(self, shared: &Shared) -> Result<()> {
         match self {
             Self::Sample(args) => sample::run(&args, shared),
+            Self::Solve(command) => command.run(shared),
         }
     }
 }

@@ -1,10 +1,17 @@
 //! What every picture shares: an SVG canvas, colours and labels.
 
+mod colours;
+pub mod field;
+mod series;
+mod slice;
+
 use std::ops::Range;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
+pub use self::colours::Colours;
+pub use self::slice::Slice;
 use crate::{Error, Result, output};
 
 /// A surface to draw on.

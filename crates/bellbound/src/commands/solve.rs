@@ -1,0 +1,272 @@
+//! `bellbound solve`: the optimal value and policy of a known system.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{Args, ValueEnum};
+use hjb_fd::{Actions, Extrapolation, Form, GridError, Policy, Scheme, Solution, Solver, Stop};
+use ndarray::Array2;
+use serde::Serialize;
+
+use crate::cli::Shared;
+use crate::files::OutputFile;
+use crate::grid::{self, ValueSummary, explain, saved};
+use crate::output::{self, Table, counted, number, significant};
+use crate::plot::Slice;
+use crate::plot::field::{self, Field};
+use crate::problem::{NamedPolicy, PolicyKind, Problem};
+use crate::progress::Watcher;
+use crate::{Error, Result};
+
+/// The options of `solve`.
+#[derive(Debug, Args)]
+pub struct Solve {
+    /// The problem file
+    #[arg(value_name = "PROBLEM.toml")]
+    problem: PathBuf,
+    /// Nodes on every axis, or on each [default: the file's]
+    #[arg(long, value_name = "N[,N...]", value_delimiter = ',')]
+    nodes: Vec<usize>,
+    /// Save the value and the policy
+    #[arg(long, value_name = "V.npz")]
+    out: Option<PathBuf>,
+    /// Draw the value and the policy
+    #[arg(long, value_name = "F.svg")]
+    plot: Option<PathBuf>,
+    /// Hold these states fixed in the plot
+    #[arg(long, value_name = "NAME=VALUE[,...]", value_delimiter = ',', requires = "plot")]
+    slice: Vec<String>,
+    /// Print the value and the action at this state (may be repeated)
+    #[arg(long, value_name = "X[,X...]", allow_hyphen_values = true)]
+    at: Vec<String>,
+    /// Estimate the distance to the true value, from two coarser grids
+    #[arg(long)]
+    grid_error: bool,
+    /// Find the value of the file's policy, or of the one with this name, and not the best
+    #[arg(long, value_name = "NAME")]
+    policy: Option<Option<String>>,
+    /// Start from a saved solution on the same ranges, with any number of nodes
+    #[arg(long, value_name = "V.npz")]
+    warm_start: Option<PathBuf>,
+    /// Stop within this share of the value's range
+    #[arg(long, value_name = "SHARE", default_value = "1e-6", allow_negative_numbers = true)]
+    tolerance: f64,
+    /// Give up after this many sweeps, and keep the best answer
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    max_sweeps: usize,
+    /// Which form of Munos's scheme to solve
+    #[arg(long, value_enum, default_value_t = FormName::Regular)]
+    form: FormName,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum FormName {
+    /// Equation (3) solved for V, which holds at an equilibrium too
+    Regular,
+    /// Equations (4) and (5), for a system that is never slow
+    Printed,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(skip)]
+    problem: &'a Problem,
+    #[serde(skip)]
+    solution: &'a Solution,
+    nodes: &'a [usize],
+    policy: Option<&'a str>,
+    value: ValueSummary,
+    error_bound: f64,
+    grid_error: Option<GridError>,
+    finished: bool,
+    sweeps: usize,
+    seconds: f64,
+    at: Vec<Query>,
+}
+
+#[derive(Serialize)]
+struct Query {
+    state: Vec<f64>,
+    value: f64,
+    action: Option<Vec<f64>>,
+}
+
+impl Solve {
+    /// Solves, saves and reports. An unfinished answer is saved and reported too, before the error.
+    pub fn run(self, shared: &Shared) -> Result<()> {
+        let problem = Problem::load(&self.problem, &shared.set)?;
+        let explain = |error| explain(&problem, error);
+        let mut used: Vec<PathBuf> = problem.inputs();
+        used.extend(self.warm_start.clone());
+        let out = self.out.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
+        used.extend(self.out.clone());
+        let plot = self.plot.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
+        let start = self.warm_start.as_ref().map(|path| saved::load(path, &problem)).transpose()?;
+        let named = self.policy.as_ref().map(|name| pick(&problem, name.as_deref())).transpose()?;
+        let policy = named.map(|named| stationary(&problem, named)).transpose()?;
+        let scheme = self.scheme(&problem)?;
+        let slices = Slice::choose(&problem, scheme.grid(), &self.slice)?;
+        let states = self.states(&problem, &scheme)?;
+
+        let clock = Instant::now();
+        let system = problem.system()?;
+        let discretise = |scheme: &Scheme| match &policy {
+            Some(policy) => scheme.discretise_under(&system, &**policy),
+            None => scheme.discretise(&system),
+        };
+        let model = discretise(&scheme).map_err(explain)?;
+        grid::check_exits(&problem, model.nodes_by_exit())?;
+        let watcher = Watcher::start();
+        let solver = Solver::new()
+            .with_tolerance(self.tolerance)
+            .with_max_sweeps(self.max_sweeps)
+            .with_observer(&watcher);
+        let solved = start.as_ref().map_or(solver, |start| solver.with_start(start)).solve(&model);
+        drop((model, start));
+        let solution = grid::best_answer(&problem, solved)?;
+        let finished = solution.stop() == Stop::Converged;
+        let coarser = |grid| solver.solve(&discretise(&scheme.clone().with_grid(grid))?);
+        let grid_error =
+            (self.grid_error && finished).then(|| GridError::estimate(&solution, coarser));
+        let seconds = clock.elapsed().as_secs_f64();
+        drop(watcher);
+
+        if let Some(file) = &out {
+            saved::save(file, &problem, &solution, &[])?;
+        }
+        if let Some(file) = &plot {
+            let fields = Field::value_and_policy(&problem, &solution);
+            file.write(field::figure(&problem, solution.grid(), &slices, &fields)?)?;
+        }
+        let query = |state: Vec<f64>| {
+            let action = solution.action(&state).ok().filter(|_| !in_exit(&problem, &state));
+            Ok(Query { value: solution.value(&state)?, action: action.map(Vec::from), state })
+        };
+        let report = Report {
+            problem: &problem,
+            solution: &solution,
+            nodes: solution.grid().shape(),
+            policy: named.map(|named| named.name.as_str()),
+            value: ValueSummary::of(&solution),
+            error_bound: solution.error_bound(),
+            grid_error: grid_error.as_ref().and_then(|estimate| estimate.as_ref().ok().copied()),
+            finished,
+            sweeps: solution.sweeps(),
+            seconds,
+            at: states.into_iter().map(query).collect::<Result<_, _>>().map_err(explain)?,
+        };
+        if shared.json { output::print_json(&report) } else { output::print(&report) }?;
+        if let Some(Err(cause)) = grid_error {
+            let cause = explain(cause);
+            return Err(Error::no_answer(format!("no --grid-error: {}", cause.message())));
+        }
+        grid::check_finished(&solution).map_err(|error| match &self.out {
+            Some(path) => error.help(format!("go on with --warm-start {}", path.display())),
+            None => error,
+        })
+    }
+
+    fn scheme(&self, problem: &Problem) -> Result<Scheme> {
+        let scheme = if self.policy.is_some() {
+            // A given policy brings its own actions, so the file need not list any.
+            let unused = Actions::new(Array2::zeros((1, problem.actions.len())).view())?;
+            let grid = grid::grid(problem, &self.nodes)?;
+            grid::scheme_with(grid, unused, problem.discount_rate(None)?)?
+        } else {
+            grid::scheme(problem, &self.nodes, None)?
+        };
+        Ok(scheme.with_form(match self.form {
+            FormName::Regular => Form::Regular,
+            FormName::Printed => Form::Printed,
+        }))
+    }
+
+    /// The states of `--at`, checked before any long work.
+    fn states(&self, problem: &Problem, scheme: &Scheme) -> Result<Vec<Vec<f64>>> {
+        let on_grid = |text: &String| {
+            let state = grid::parse_state(problem, "--at", text)?;
+            for (axis, &value) in state.iter().enumerate() {
+                scheme.grid().nearest(axis, value).map_err(|error| explain(problem, error))?;
+            }
+            Ok(state)
+        };
+        self.at.iter().map(on_grid).collect()
+    }
+}
+
+fn in_exit(problem: &Problem, state: &[f64]) -> bool {
+    hjb_fd::ContinuousSystem::exit(&problem.exits(), state).is_some()
+}
+
+fn pick<'a>(problem: &'a Problem, name: Option<&str>) -> Result<&'a NamedPolicy> {
+    let names = || problem.policies.iter().map(|policy| &policy.name);
+    match (name, &problem.policies[..]) {
+        (_, []) => Err(problem
+            .error("policy", "--policy needs a [policy] in the problem file")
+            .help("give it `feedback`, a formula of the state, or a saved `solution`")),
+        (None, [only]) => Ok(only),
+        (None, _) => Err(Error::input("the file has several policies: give --policy a name")
+            .suggest("", names())),
+        (Some(name), all) => all.iter().find(|policy| policy.name == name).ok_or_else(|| {
+            Error::input(format!("the file has no policy `{name}`")).suggest(name, names())
+        }),
+    }
+}
+
+fn stationary(problem: &Problem, named: &NamedPolicy) -> Result<Box<dyn Policy>> {
+    match &named.kind {
+        PolicyKind::Feedback(law) if law.first_stage_like(1) == 0 => Ok(Box::new(law.clone())),
+        PolicyKind::Solution(path) => Ok(Box::new(saved::load_policy(path, problem)?)),
+        _ => Err(Error::input("on a grid, a policy must depend on the state alone")
+            .at(&named.place)
+            .help("give `feedback` without `t`, or a saved `solution`")),
+    }
+}
+
+fn describe(error: Extrapolation) -> String {
+    match (error.estimate, error.order) {
+        (Some(estimate), Some(order)) => {
+            format!("about {} (order {})", significant(estimate, 2), significant(order, 2))
+        }
+        (Some(estimate), None) => format!("about {} or less", significant(estimate, 2)),
+        (None, _) => {
+            format!("unknown (a change of {} is not shrinking)", significant(error.change, 2))
+        }
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Table::new();
+        table.field("grid", grid::describe_shape(self.solution.grid()));
+        match self.policy {
+            Some(name) => table.field("policy", name),
+            None => table.field("actions", self.solution.actions().count()),
+        };
+        table.field("value", self.value);
+        let bound = output::at_most(self.error_bound);
+        table.field("solver error", format!("at most {bound}, to this grid's solution (proven)"));
+        match self.grid_error {
+            Some(GridError { max, mean, .. }) => table
+                .field("grid error", "to the true value (estimated, not proven):")
+                .field("  mean", describe(mean))
+                .field("  worst", describe(max)),
+            None => table.field("grid error", "usually far larger; --grid-error estimates it"),
+        };
+        let state = if self.finished { "solved in" } else { "UNFINISHED after" };
+        let (sweeps, seconds) = (counted(self.sweeps, "sweep"), significant(self.seconds, 2));
+        table.field(state, format!("{sweeps}, {seconds} s"));
+        write!(out, "{table}")?;
+        if self.at.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::new();
+        table.row(["state", "value", "action"]);
+        for Query { state, value, action } in &self.at {
+            let action = action.as_ref().map_or("-".into(), |u| self.problem.describe_action(u));
+            table.row([self.problem.describe_state(state), number(*value), action]);
+        }
+        write!(out, "\n\n{table}")
+    }
+}
