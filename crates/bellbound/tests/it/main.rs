@@ -1,5 +1,7 @@
 //! Tests of the command, as its users run it.
 
+#[cfg(unix)]
+mod docs;
 mod frame;
 pub mod harness;
 mod problem_file;
