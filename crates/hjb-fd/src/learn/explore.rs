@@ -12,6 +12,8 @@ const PULL_KEPT: f64 = 0.99;
 const RANDOM_SHARE: f64 = 0.1;
 /// Runs in a row that start elsewhere than asked, after which a plant is taken never to comply.
 const REFUSALS: usize = 3;
+/// The segments spent on trying to reach an exit.
+const PUSHES: usize = 3;
 
 pub struct Explorer {
     random: rand_pcg::Pcg64Mcg,
@@ -52,17 +54,21 @@ impl Explorer {
             // Where a new run can start anywhere, that beats finding a way.
             let patience =
                 if self.refusals < REFUSALS { 1 } else { 8 * grid.shape().iter().sum::<usize>() };
-            let mut idle = 0;
+            let (mut idle, mut action) = (0, 0);
             steps += 1;
             while let Some(node) = node_of(&grid, &state)
                 && online.sweeps() == sweep
                 && steps < max_steps
             {
                 idle = if online.table.actions_due[node] > 0 { 0 } else { idle + 1 };
-                if idle >= patience {
-                    break;
+                // Beside an exit that has not been seen, going straight on is the way to see it.
+                let exits = &online.evidence.exits;
+                if !(exits.holds[node] && exits.reward(node).is_none() && idle <= PUSHES) {
+                    if idle >= patience {
+                        break;
+                    }
+                    action = self.choose(online, node);
                 }
-                let action = self.choose(online, node);
                 let log = hold(online, plant, &mut state, action)?;
                 steps += log.rows() - 1;
                 let Online { learner, evidence, table, .. } = online;

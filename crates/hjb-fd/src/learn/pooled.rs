@@ -98,7 +98,16 @@ impl<'a> Pooled<'a> {
             layout.add_shifted(sums, bin, shift);
         }
 
-        let Some(Wider { bins: coarse, fits, places }) = &self.wider else { return };
+        let Some(Wider { bins: coarse, fits, places }) = &self.wider else {
+            // The widest fit leans on the mean of all the action's segments.
+            let means =
+                sums[layout.inputs..].iter().map(|sum| sum / sums[0].max(f64::MIN_POSITIVE));
+            return fit
+                .iter_mut()
+                .step_by(layout.inputs)
+                .zip(means)
+                .for_each(|(fit, mean)| *fit = mean);
+        };
         corners.clear();
         corners.push((0, 1.0));
         found.clear();
