@@ -40,6 +40,19 @@ impl OutputFile {
         Ok(file)
     }
 
+    /// [`Self::new`] for each of `paths` that is given. No two may be the same file.
+    pub fn each<const N: usize>(
+        paths: [&Option<PathBuf>; N],
+        inputs: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<[Option<Self>; N]> {
+        let (mut used, mut files) = (Vec::from_iter(inputs), [const { None }; N]);
+        for (file, path) in files.iter_mut().zip(paths) {
+            *file = path.as_ref().map(|path| Self::new(path, &used)).transpose()?;
+            used.extend(path.clone());
+        }
+        Ok(files)
+    }
+
     /// The path as the user gave it.
     pub fn path(&self) -> &Path {
         &self.given

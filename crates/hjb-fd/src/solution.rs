@@ -202,14 +202,11 @@ impl Solution {
     }
 
     /// The value at `state`, by multilinear interpolation among the nodes that have one.
+    ///
+    /// A periodic coordinate may be any number of turns off. Any other that lies outside its axis
+    /// is an [`Error::OffGrid`]: nothing is extrapolated.
     pub fn value(&self, state: &[f64]) -> Result<f64, Error> {
-        let (values, mut sum, mut total) = (self.flat_values(), 0.0, 0.0);
-        for (node, weight) in self.cell(state)?.corners() {
-            if !values[node].is_nan() {
-                (sum, total) = (sum + weight * values[node], total + weight);
-            }
-        }
-        if total > 0.0 { Ok(sum / total) } else { Err(Error::NoData { state: state.to_vec() }) }
+        self.cell(state)?.value().ok_or_else(|| Error::NoData { state: state.to_vec() })
     }
 
     /// The action at `state`: the one with the most interpolation weight among the nodes around.
@@ -217,57 +214,78 @@ impl Solution {
     /// It is always one of [`actions`](Self::actions). A mean of them could be worse than any,
     /// as between turning left and turning right.
     pub fn action(&self, state: &[f64]) -> Result<&[f64], Error> {
-        let (cell, policy, frontier) =
-            (self.cell(state)?, flat(&self.0.policy), flat(&self.0.frontier));
-        // Nodes in an exit only break ties, since no run goes on from them.
-        let votes = || {
-            let voters = cell.corners().filter(|&(node, _)| policy[node] != NO_ACTION);
-            voters.map(|(node, weight)| {
-                (policy[node], if frontier[node] { weight * 1e-18 } else { weight })
-            })
-        };
-        let (mut best, mut counted) = (None, None);
-        // Count each distinct action once, in rising order, with no table to allocate.
-        while let Some(action) = votes().map(|vote| vote.0).filter(|&a| Some(a) > counted).min() {
-            let weight: f64 = votes().filter(|vote| vote.0 == action).map(|vote| vote.1).sum();
-            if best.is_none_or(|(_, most)| weight > most) {
-                best = Some((action, weight));
-            }
-            counted = Some(action);
-        }
-        let (action, _) = best.ok_or_else(|| Error::NoData { state: state.to_vec() })?;
-        Ok(self.0.actions.get(action.into()))
+        self.cell(state)?.action().ok_or_else(|| Error::NoData { state: state.to_vec() })
     }
 
     #[inline]
-    fn cell(&self, state: &[f64]) -> Result<Cell<'_>, Error> {
+    pub(crate) fn cell(&self, state: &[f64]) -> Result<Cell<'_>, Error> {
         let grid = self.grid();
         grid.check_state(state)?;
         let mut sides = [Between::default(); MAX_DIMENSION];
         for (axis, &coordinate) in state.iter().enumerate() {
             sides[axis] = grid.locate(axis, coordinate)?;
         }
-        Ok(Cell { shape: grid.shape(), sides })
+        Ok(Cell { parts: &self.0, sides })
     }
 }
 
 /// The box of nodes around a state.
-struct Cell<'a> {
-    shape: &'a [usize],
+pub(crate) struct Cell<'a> {
+    parts: &'a SolutionParts,
     sides: [Between; MAX_DIMENSION],
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
     /// Each node, with its weight in multilinear interpolation.
     #[inline]
     fn corners(&self) -> impl Iterator<Item = (usize, f64)> {
-        (0..1_usize << self.shape.len()).map(|corner| {
-            let axes = self.shape.iter().zip(&self.sides).enumerate();
+        let shape = self.parts.grid.shape();
+        (0..1_usize << shape.len()).map(move |corner| {
+            let axes = shape.iter().zip(&self.sides).enumerate();
             axes.fold((0, 1.0), |(node, weight), (axis, (nodes, side))| match corner >> axis & 1 {
                 0 => (node * nodes + side.below, weight * (1.0 - side.share)),
                 _ => (node * nodes + side.above, weight * side.share),
             })
         })
+    }
+
+    fn value(&self) -> Option<f64> {
+        let (values, mut sum, mut total) = (flat(&self.parts.values), 0.0, 0.0);
+        for (node, weight) in self.corners() {
+            if !values[node].is_nan() {
+                (sum, total) = (sum + weight * values[node], total + weight);
+            }
+        }
+        (total > 0.0).then(|| sum / total)
+    }
+
+    pub fn action(&self) -> Option<&'a [f64]> {
+        let (policy, frontier) = (flat(&self.parts.policy), flat(&self.parts.frontier));
+        let (mut best, mut next) = (None, 0);
+        // Each pass counts the votes of the least action from `next` on, so no table is allocated.
+        while next != NO_ACTION {
+            let (mut least, mut votes, mut second) = (NO_ACTION, 0.0, NO_ACTION);
+            for (node, weight) in self.corners().filter(|&(node, _)| policy[node] >= next) {
+                // Nodes in an exit only break ties, since no run goes on from them.
+                let weight = if frontier[node] { weight * 1e-18 } else { weight };
+                match policy[node] {
+                    action if action < least => (second, least, votes) = (least, action, weight),
+                    action if action == least => votes += weight,
+                    action => second = second.min(action),
+                }
+            }
+            if least != NO_ACTION && best.is_none_or(|(_, most)| votes > most) {
+                best = Some((least, votes));
+            }
+            next = second;
+        }
+        best.map(|(action, _)| self.parts.actions.get(action.into()))
+    }
+
+    pub fn is_nearest_to_exit(&self) -> bool {
+        let axes = self.parts.grid.shape().iter().zip(&self.sides);
+        flat(&self.parts.frontier)
+            [axes.fold(0, |node, (nodes, side)| node * nodes + side.nearest())]
     }
 }
 

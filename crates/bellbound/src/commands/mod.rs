@@ -1,5 +1,6 @@
 //! The commands, one a file.
 
+mod rollout;
 mod sample;
 mod solve;
 
@@ -14,7 +15,9 @@ pub enum Command {
     /// Write a log of a built-in system
     Sample(sample::Args),
     /// Find the optimal value and policy of a known system
-    Solve(solve::Solve),
+    Solve(solve::Args),
+    /// Simulate a saved solution's policy, and compare its return with the prediction
+    Rollout(rollout::Args),
 }
 
 impl Command {
@@ -22,7 +25,8 @@ impl Command {
     pub fn run(self, shared: &Shared) -> Result<()> {
         match self {
             Self::Sample(args) => sample::run(&args, shared),
-            Self::Solve(command) => command.run(shared),
+            Self::Solve(args) => solve::run(&args, shared),
+            Self::Rollout(args) => rollout::run(&args, shared),
         }
     }
 }

@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::{Args, ValueEnum};
-use hjb_fd::{Actions, Extrapolation, Form, GridError, Policy, Scheme, Solution, Solver, Stop};
+use clap::ValueEnum;
+use hjb_fd::{
+    Actions, ContinuousSystem, Extrapolation, Form, GridError, Policy, Scheme, Solution, Solver,
+    Stop,
+};
 use ndarray::Array2;
 use serde::Serialize;
 
@@ -20,8 +23,8 @@ use crate::progress::Watcher;
 use crate::{Error, Result};
 
 /// The options of `solve`.
-#[derive(Debug, Args)]
-pub struct Solve {
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// The problem file
     #[arg(value_name = "PROBLEM.toml")]
     problem: PathBuf,
@@ -92,31 +95,79 @@ struct Query {
     action: Option<Vec<f64>>,
 }
 
-impl Solve {
-    /// Solves, saves and reports. An unfinished answer is saved and reported too, before the error.
-    pub fn run(self, shared: &Shared) -> Result<()> {
-        let problem = Problem::load(&self.problem, &shared.set)?;
-        let explain = |error| explain(&problem, error);
-        let mut used: Vec<PathBuf> = problem.inputs();
-        used.extend(self.warm_start.clone());
-        let out = self.out.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
-        used.extend(self.out.clone());
-        let plot = self.plot.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
-        let start = self.warm_start.as_ref().map(|path| saved::load(path, &problem)).transpose()?;
-        let named = self.policy.as_ref().map(|name| pick(&problem, name.as_deref())).transpose()?;
-        let policy = named.map(|named| stationary(&problem, named)).transpose()?;
-        let scheme = self.scheme(&problem)?;
-        let slices = Slice::choose(&problem, scheme.grid(), &self.slice)?;
-        let states = self.states(&problem, &scheme)?;
+/// Solves, saves and reports. An unfinished answer is saved and reported too, before the error.
+pub fn run(args: &Args, shared: &Shared) -> Result<()> {
+    let problem = Problem::load(&args.problem, &shared.set)?;
+    let explain = |error| explain(&problem, error);
+    let inputs = problem.inputs().into_iter().chain(args.warm_start.clone());
+    let [out, plot] = OutputFile::each([&args.out, &args.plot], inputs)?;
+    let named = args.policy.as_ref().map(|name| pick(&problem, name.as_deref())).transpose()?;
+    let policy = named.map(|named| stationary(&problem, named)).transpose()?;
+    let start = args.start(&problem)?;
+    let scheme = args.scheme(&problem)?;
+    let slices = Slice::choose(&problem, scheme.grid(), &args.slice)?;
+    let states = args.states(&problem, &scheme)?;
+    let Answer { solution, grid_error, seconds } =
+        args.compute(&problem, &scheme, policy.as_deref(), start)?;
 
+    if let Some(file) = &out {
+        saved::save(file, &problem, &solution, &[])?;
+    }
+    if let Some(file) = &plot {
+        let fields = Field::value_and_policy(&problem, &solution);
+        file.write(field::figure(&problem, solution.grid(), &slices, &fields)?)?;
+    }
+    let query = |state: Vec<f64>| {
+        let has_ended = problem.exits().exit(&state).is_some();
+        let action = solution.action(&state).ok().filter(|_| !has_ended).map(Vec::from);
+        Ok(Query { value: solution.value(&state)?, action, state })
+    };
+    let report = Report {
+        problem: &problem,
+        solution: &solution,
+        nodes: solution.grid().shape(),
+        policy: named.map(|named| named.name.as_str()),
+        value: ValueSummary::of(&solution),
+        error_bound: solution.error_bound(),
+        grid_error: grid_error.as_ref().ok().copied().flatten(),
+        finished: solution.stop() == Stop::Converged,
+        sweeps: solution.sweeps(),
+        seconds,
+        at: states.into_iter().map(query).collect::<Result<_, _>>().map_err(explain)?,
+    };
+    if shared.json { output::print_json(&report) } else { output::print(&report) }?;
+    grid_error.map_err(|cause| {
+        Error::no_answer(format!("cannot estimate the grid error: {}", explain(cause).message()))
+    })?;
+    grid::check_finished(&solution).map_err(|error| match &args.out {
+        Some(path) => error.help(format!("go on with --warm-start {}", path.display())),
+        None => error,
+    })
+}
+
+struct Answer {
+    solution: Solution,
+    /// A failure here must not cost the user the solution.
+    grid_error: Result<Option<GridError>, hjb_fd::Error>,
+    seconds: f64,
+}
+
+impl Args {
+    fn compute(
+        &self,
+        problem: &Problem,
+        scheme: &Scheme,
+        policy: Option<&dyn Policy>,
+        start: Option<Solution>,
+    ) -> Result<Answer> {
         let clock = Instant::now();
         let system = problem.system()?;
-        let discretise = |scheme: &Scheme| match &policy {
-            Some(policy) => scheme.discretise_under(&system, &**policy),
+        let discretise = |scheme: &Scheme| match policy {
+            Some(policy) => scheme.discretise_under(&system, policy),
             None => scheme.discretise(&system),
         };
-        let model = discretise(&scheme).map_err(explain)?;
-        grid::check_exits(&problem, model.nodes_by_exit())?;
+        let model = discretise(scheme).map_err(|error| explain(problem, error))?;
+        grid::check_exits(problem, model.nodes_by_exit())?;
         let watcher = Watcher::start();
         let solver = Solver::new()
             .with_tolerance(self.tolerance)
@@ -124,47 +175,26 @@ impl Solve {
             .with_observer(&watcher);
         let solved = start.as_ref().map_or(solver, |start| solver.with_start(start)).solve(&model);
         drop((model, start));
-        let solution = grid::best_answer(&problem, solved)?;
-        let finished = solution.stop() == Stop::Converged;
+        let solution = grid::best_answer(problem, solved)?;
         let coarser = |grid| solver.solve(&discretise(&scheme.clone().with_grid(grid))?);
-        let grid_error =
-            (self.grid_error && finished).then(|| GridError::estimate(&solution, coarser));
-        let seconds = clock.elapsed().as_secs_f64();
-        drop(watcher);
+        let wanted = self.grid_error && solution.stop() == Stop::Converged;
+        let grid_error = wanted.then(|| GridError::estimate(&solution, coarser)).transpose();
+        Ok(Answer { solution, grid_error, seconds: clock.elapsed().as_secs_f64() })
+    }
 
-        if let Some(file) = &out {
-            saved::save(file, &problem, &solution, &[])?;
+    fn start(&self, problem: &Problem) -> Result<Option<Solution>> {
+        let Some(path) = &self.warm_start else { return Ok(None) };
+        let start = saved::load(path, problem)?;
+        let refuse = |why| format!("cannot start from {}: {why}", path.display());
+        let axes = problem.axes()?;
+        if let Some(axis) = (0..axes.len()).find(|&axis| start.grid().axes()[axis] != axes[axis]) {
+            let why = "it has another `range` or `edge` for this state";
+            return Err(problem.error(&format!("state.{axis}"), refuse(why)));
         }
-        if let Some(file) = &plot {
-            let fields = Field::value_and_policy(&problem, &solution);
-            file.write(field::figure(&problem, solution.grid(), &slices, &fields)?)?;
+        if start.values().iter().any(|value| value.is_nan()) {
+            return Err(Error::input(refuse("some of its nodes had no data")));
         }
-        let query = |state: Vec<f64>| {
-            let action = solution.action(&state).ok().filter(|_| !in_exit(&problem, &state));
-            Ok(Query { value: solution.value(&state)?, action: action.map(Vec::from), state })
-        };
-        let report = Report {
-            problem: &problem,
-            solution: &solution,
-            nodes: solution.grid().shape(),
-            policy: named.map(|named| named.name.as_str()),
-            value: ValueSummary::of(&solution),
-            error_bound: solution.error_bound(),
-            grid_error: grid_error.as_ref().and_then(|estimate| estimate.as_ref().ok().copied()),
-            finished,
-            sweeps: solution.sweeps(),
-            seconds,
-            at: states.into_iter().map(query).collect::<Result<_, _>>().map_err(explain)?,
-        };
-        if shared.json { output::print_json(&report) } else { output::print(&report) }?;
-        if let Some(Err(cause)) = grid_error {
-            let cause = explain(cause);
-            return Err(Error::no_answer(format!("no --grid-error: {}", cause.message())));
-        }
-        grid::check_finished(&solution).map_err(|error| match &self.out {
-            Some(path) => error.help(format!("go on with --warm-start {}", path.display())),
-            None => error,
-        })
+        Ok(Some(start))
     }
 
     fn scheme(&self, problem: &Problem) -> Result<Scheme> {
@@ -193,10 +223,6 @@ impl Solve {
         };
         self.at.iter().map(on_grid).collect()
     }
-}
-
-fn in_exit(problem: &Problem, state: &[f64]) -> bool {
-    hjb_fd::ContinuousSystem::exit(&problem.exits(), state).is_some()
 }
 
 fn pick<'a>(problem: &'a Problem, name: Option<&str>) -> Result<&'a NamedPolicy> {

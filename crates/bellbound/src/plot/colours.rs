@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayView1;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{Canvas, Drawn, FONT};
 use crate::output::significant;
+use crate::problem::Action;
 
 /// Few enough that their borders show as contours, and that the image packs small.
 const SHADES: usize = 48;
 /// The most levels of an action that are told apart by name.
-pub(super) const MOST_LEVELS: usize = 12;
+const MOST_LEVELS: usize = 12;
 
 /// How a number becomes a colour.
 #[derive(Debug, Clone)]
@@ -33,6 +35,18 @@ impl Colours {
         let (low, high) = finite.fold((f64::MAX, f64::MIN), |(lo, hi), v| (lo.min(v), hi.max(v)));
         let is_flat = high - low <= 1e-9 * low.abs().max(high.abs());
         Self::Rising(if is_flat || low > high { super::range_of([low, high]) } else { low..high })
+    }
+
+    /// The colours of an action variable that takes these `values`.
+    pub(super) fn of_action(action: &Action, values: ArrayView1<'_, f64>) -> Self {
+        let mut levels = values.to_vec();
+        levels.sort_by(f64::total_cmp);
+        levels.dedup();
+        match action.axis {
+            Some(axis) if axis.period().is_some() => Self::Cyclic(axis.low..axis.high),
+            _ if levels.len() > MOST_LEVELS => Self::Diverging(levels[0]..levels[levels.len() - 1]),
+            _ => Self::Levels(levels.iter().map(|&u| (u, action.describe(u))).collect()),
+        }
     }
 
     pub(super) fn range(&self) -> Range<f64> {

@@ -4,14 +4,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hjb_fd::{Axis, Grid, NO_ACTION, Solution};
 use plotters::prelude::*;
 
-use super::colours::{Colours, MOST_LEVELS};
 use super::series::{self, Chart, Curve};
-use super::{Canvas, Drawn, FONT, Slice};
+use super::{Canvas, Colours, Drawn, FONT, Slice};
 use crate::Result;
 use crate::problem::Problem;
 
 /// The pixels of one panel.
-pub(super) const PANEL: (u32, u32) = (480, 380);
+const PANEL: (u32, u32) = (480, 380);
 const BAR_AREA: u32 = 96;
 /// The colour of nodes that have no number.
 const BLANK: RGBColor = RGBColor(170, 170, 170);
@@ -44,17 +43,8 @@ impl<'a> Field<'a> {
         let has_policy = policy.iter().any(|&action| action != NO_ACTION);
         let actions = problem.actions.iter().enumerate().filter(|_| has_policy);
         let fields = actions.map(|(column, action)| {
-            let values = solution.actions().table().column(column).to_vec();
-            let mut levels = values.clone();
-            levels.sort_by(f64::total_cmp);
-            levels.dedup();
-            let colours = match action.axis {
-                Some(axis) if axis.period().is_some() => Colours::Cyclic(axis.low..axis.high),
-                _ if levels.len() > MOST_LEVELS => {
-                    Colours::Diverging(levels[0]..levels[levels.len() - 1])
-                }
-                _ => Colours::Levels(levels.iter().map(|&u| (u, action.describe(u))).collect()),
-            };
+            let values = solution.actions().table().index_axis_move(ndarray::Axis(1), column);
+            let colours = Colours::of_action(action, values);
             let at = move |node: usize| {
                 let taken = values.get(usize::from(policy[node])).filter(|_| !in_exit[node]);
                 taken.copied().unwrap_or(f64::NAN)

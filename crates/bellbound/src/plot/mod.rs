@@ -2,6 +2,7 @@
 
 mod colours;
 pub mod field;
+pub mod rollout;
 mod series;
 mod slice;
 

@@ -32,9 +32,10 @@ pub(super) fn axes(
         }
         _ => super::tick(value),
     };
+    let ticks = (chart.plotting_area().dim_in_pixel().1 as usize / 30).max(5);
     (chart.configure_mesh().disable_mesh())
         .x_labels(8)
-        .y_labels(8)
+        .y_labels(ticks)
         .x_desc(across)
         .y_desc(up)
         .label_style((FONT, 14))
