@@ -7,6 +7,7 @@ pub mod builtin;
 pub mod cli;
 pub mod commands;
 pub mod error;
+pub mod evaluation;
 pub mod files;
 pub mod formula;
 pub mod grid;

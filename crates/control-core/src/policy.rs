@@ -39,6 +39,12 @@ pub trait Policy: Sync {
         false
     }
 
+    /// Whether the action is known to jump as the state varies, as a table's does. No Lipschitz
+    /// constant is then applied to it.
+    fn jumps(&self) -> bool {
+        false
+    }
+
     /// Narrows `actions`, which start as [`Interval::ALL`], to hold every action that the policy
     /// takes at `stage` in the box `states`. Returns whether the policy can tell.
     fn enclose(&self, _stage: usize, _states: &[Interval], _actions: &mut [Interval]) -> bool {

@@ -11,8 +11,8 @@ use crate::plan::{Plan, Question};
 use crate::sample::{Log, Sample};
 use crate::space::Space;
 use crate::{
-    Assumptions, Certificate, Coverage, Error, Estimate, Evaluation, Fit, Kernel, Lipschitz,
-    MAX_HORIZON, MIN_BANDWIDTH, NEGLIGIBLE_SHARE, NoGuarantee, Noise, bandwidth,
+    Assumptions, BandwidthChoice, Certificate, Error, Estimate, Evaluation, Fit, Kernel, Lipschitz,
+    MAX_HORIZON, MIN_BANDWIDTH, NEGLIGIBLE_SHARE, NoGuarantee, Noise, Waypoint, bandwidth,
 };
 
 /// Evaluates policies from one log over one horizon.
@@ -82,10 +82,7 @@ impl<'a> Evaluator<'a> {
 
     /// Fixes the bandwidth (b), in the units of the metrics.
     pub fn with_bandwidth(self, bandwidth: f64) -> Result<Self, InvalidArgument> {
-        let (least, most) = (MIN_BANDWIDTH, MIN_BANDWIDTH.recip());
-        InvalidArgument::check((least..=most).contains(&bandwidth), "bandwidth", || {
-            format!("it must be above 0, from {least:e} to {most:e}, not {bandwidth}")
-        })?;
+        check_bandwidth(bandwidth)?;
         Ok(Self { bandwidth: Some(bandwidth), ..self })
     }
 
@@ -152,34 +149,60 @@ impl<'a> Evaluator<'a> {
         in_pool(|| {
             let mut sample = self.sample()?;
             let certifier = Certifier::new(self, &mut sample)?;
-            let mut bandwidth = self.bandwidth_for(&mut sample)?;
-            let mut plans = Vec::new();
-            while let Some(&policy) = policies.get(plans.len()) {
+            let first = self.bandwidth_for(&mut sample)?;
+            let (mut bandwidth, mut answers) = (first, Vec::new());
+            while let Some(&policy) = policies.get(answers.len()) {
                 let question = Question { policy, starts, staggered: false };
                 let plan = Plan::new(self, &mut sample, question, bandwidth)?;
                 let estimates = plan.estimates(&sample)?;
                 if let Some(wider) = self.widen(&plan, &sample, &estimates, bandwidth)? {
                     bandwidth = wider;
-                    plans.clear();
+                    answers.clear();
                     continue;
                 }
-                let coverage = Coverage {
-                    queries: plan.queries,
-                    uncovered: plan.orphans,
-                    mean_neighbours: plan.pairs as f64 / plan.queries as f64,
-                };
-                plans.push((question, certifier.as_ref().map(|_| plan), estimates, coverage));
+                let bounds = (certifier.as_ref())
+                    .map(|certifier| certifier.sample_bounds(&sample, &plan, Some(&estimates)));
+                answers.push((question, bounds.transpose()?, plan.coverage(), estimates));
             }
-            let finish = |(question, plan, estimates, coverage): (_, Option<Plan>, Vec<_>, _)| {
-                let certificate = match certifier.as_ref().zip(plan) {
-                    Some((certifier, plan)) => {
-                        certifier.certify(&sample, question, &plan, Some(&estimates))?
+            let mut evaluations = Vec::new();
+            for (question, bounds, coverage, estimates) in answers {
+                let certificate = match certifier.as_ref().zip(bounds) {
+                    Some((certifier, Ok(bounds))) => {
+                        certifier.certify(&sample, question, bounds)?
                     }
+                    Some((_, Err(reason))) => Err(reason),
                     None => Err(NoGuarantee::NoAssumptions),
                 };
-                Ok(Evaluation { bandwidth, estimates, coverage, certificate })
-            };
-            plans.into_iter().map(finish).collect()
+                let choice = (self.bandwidth.is_none())
+                    .then(|| self.choice(&mut sample, question, first, bandwidth))
+                    .transpose()?;
+                evaluations.push(Evaluation {
+                    bandwidth,
+                    choice,
+                    estimates,
+                    coverage,
+                    certificate,
+                });
+            }
+            Ok(evaluations)
+        })
+    }
+
+    /// The estimator's path from `start` at this `bandwidth`: a waypoint for the start, and one
+    /// after each stage until every run has ended. Uncovered queries take their nearest sample.
+    pub fn trace(
+        &self,
+        policy: &dyn Policy,
+        start: &[f64],
+        bandwidth: f64,
+    ) -> Result<Vec<Waypoint>, Error> {
+        let starts = ndarray::aview1(start).insert_axis(ndarray::Axis(0));
+        let starts = self.checked_starts(&starts)?;
+        let question = Question { policy, starts: Table::new(starts.view()), staggered: false };
+        check_bandwidth(bandwidth)?;
+        in_pool(|| {
+            let mut sample = self.sample()?;
+            Plan::new(self, &mut sample, question, bandwidth)?.waypoints(&sample)
         })
     }
 
@@ -198,7 +221,10 @@ impl<'a> Evaluator<'a> {
             };
             let reach = bandwidth::spacing(&sample, 12).unwrap_or(1.0).max(MIN_BANDWIDTH);
             let plan = Plan::new(self, &mut sample, question, reach)?;
-            certifier.certify(&sample, question, &plan, None)
+            match certifier.sample_bounds(&sample, &plan, None)? {
+                Ok(bounds) => certifier.certify(&sample, question, bounds),
+                Err(reason) => Ok(Err(reason)),
+            }
         })
     }
 
@@ -262,6 +288,24 @@ impl<'a> Evaluator<'a> {
         Ok(bandwidth::cross_validate(sample, &self.kernel))
     }
 
+    fn choice(
+        &self,
+        sample: &mut Sample<'_>,
+        question: Question<'_>,
+        cross_validated: f64,
+        used: f64,
+    ) -> Result<BandwidthChoice, Error> {
+        // At most three times the neighbours, whatever the dimension.
+        let step = 3.0_f64.powf((sample.space().dims() as f64).recip()).min(1.5);
+        let mut at = |bandwidth: f64| {
+            let estimates = Plan::new(self, sample, question, bandwidth)?.estimates(sample)?;
+            Ok::<_, Error>((bandwidth, estimates))
+        };
+        let alternatives = [at(cross_validated.min(used / step))?, at(used * step)?];
+        let spacing = bandwidth::spacing(sample, 1).unwrap_or(0.0);
+        Ok(BandwidthChoice { cross_validated, spacing, alternatives })
+    }
+
     /// The next bandwidth to try, if this one leaves weight uncovered and was not the user's.
     fn widen(
         &self,
@@ -286,6 +330,13 @@ impl<'a> Evaluator<'a> {
             },
         }
     }
+}
+
+fn check_bandwidth(bandwidth: f64) -> Result<(), InvalidArgument> {
+    let (least, most) = (MIN_BANDWIDTH, MIN_BANDWIDTH.recip());
+    InvalidArgument::check((least..=most).contains(&bandwidth), "bandwidth", || {
+        format!("it must be above 0, from {least:e} to {most:e}, not {bandwidth}")
+    })
 }
 
 fn check_metric(

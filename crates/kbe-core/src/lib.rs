@@ -64,7 +64,8 @@ pub use kernel::{CustomKernel, Kernel};
 pub use logged_policy::LoggedPolicy;
 pub use ndarray;
 pub use results::{
-    Cause, Certificate, Coverage, Estimate, Evaluation, Guarantee, NoGuarantee, Slice,
+    BandwidthChoice, Cause, Certificate, Coverage, Estimate, Evaluation, Guarantee, NoGuarantee,
+    Slice, Waypoint,
 };
 
 /// The longest horizon.

@@ -74,4 +74,8 @@ impl Policy for LoggedPolicy {
     fn first_stage_like(&self, _stage: usize) -> usize {
         0
     }
+
+    fn jumps(&self) -> bool {
+        true
+    }
 }

@@ -9,12 +9,38 @@ use serde::{Deserialize, Serialize};
 pub struct Evaluation {
     /// The bandwidth (b), whether given or chosen.
     pub bandwidth: f64,
+    /// How it was chosen, unless it was given.
+    pub choice: Option<BandwidthChoice>,
     /// An estimate for each start.
     pub estimates: Vec<Estimate>,
     /// How much data stood behind the estimates.
     pub coverage: Coverage,
     /// What is proven, or why nothing is.
     pub certificate: Result<Certificate, NoGuarantee>,
+}
+
+/// What stands behind a bandwidth that was chosen from the log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BandwidthChoice {
+    /// The bandwidth at which rows best predict each other. The one used is wider if the policy
+    /// leads where this would leave it without samples.
+    pub cross_validated: f64,
+    /// The usual distance from a sample to the nearest other, to judge a
+    /// [`distance_to_data`](Estimate::distance_to_data) by.
+    pub spacing: f64,
+    /// A narrower bandwidth and a wider one, each with its estimate for every start.
+    pub alternatives: [(f64, Vec<Estimate>); 2],
+}
+
+/// Where the estimator's weight is after some stages. Nothing in it is proven.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Waypoint {
+    /// The mean state of the runs that go on. It is not wrapped round a periodic axis.
+    pub state: Vec<f64>,
+    /// The estimated return of the stages so far.
+    pub earned: f64,
 }
 
 /// The kernel estimate of one return (eq. 17 and 67), with two measures of how far to trust it.
@@ -140,11 +166,13 @@ pub enum NoGuarantee {
     /// The feedback has no Lipschitz constant, and cannot enclose its actions.
     #[error("the policy has no Lipschitz constant, and cannot bound its actions over a region")]
     NoPolicyConstant,
-    /// The feedback chooses among finite actions, and cannot enclose them.
-    #[error(
-        "the policy switches between finite actions, and cannot say which it takes in a region"
-    )]
+    /// The feedback jumps from one action to another, and cannot enclose them.
+    #[error("the policy jumps between actions, and cannot say which it takes in a region")]
     Switching,
+    /// The feedback chooses among finite actions whose values were not
+    /// [listed](crate::Assumptions::with_action_values).
+    #[error("the policy switches between finite actions, and their values were not listed")]
+    UnlistedActions,
     /// Every bound is infinite.
     #[error("the log and the constants do not confine the system over this horizon")]
     Unbounded(Cause),

@@ -1,5 +1,7 @@
 //! The commands, one a file.
 
+mod check;
+mod evaluate;
 mod rollout;
 mod sample;
 mod solve;
@@ -12,6 +14,10 @@ use crate::cli::Shared;
 /// What to do.
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Estimate a policy's return from a log, with a guaranteed interval
+    Evaluate(evaluate::Evaluate),
+    /// Show how a log is read, how well it covers the policy, and which constants it rules out
+    Check(check::Check),
     /// Write a log of a built-in system
     Sample(sample::Args),
     /// Find the optimal value and policy of a known system
@@ -24,6 +30,8 @@ impl Command {
     /// Does it, and prints the result.
     pub fn run(self, shared: &Shared) -> Result<()> {
         match self {
+            Self::Evaluate(command) => command.run(shared),
+            Self::Check(command) => command.run(shared),
             Self::Sample(args) => sample::run(&args, shared),
             Self::Solve(args) => solve::run(&args, shared),
             Self::Rollout(args) => rollout::run(&args, shared),

@@ -142,8 +142,25 @@ impl Log {
 
     /// The transitions, with the problem's reward, discount and exits.
     pub fn stages(&self, problem: &Problem) -> Result<Stages<'_>> {
+        self.stages_with(problem, self.rewards(problem)?)
+    }
+
+    /// Whether the problem or the log gives a reward.
+    pub fn has_reward(&self, problem: &Problem) -> bool {
+        problem.reward().is_some() || self.rows.reward.exists()
+    }
+
+    /// The transitions, with no reward but that of the exits.
+    pub fn unrewarded_stages(&self, problem: &Problem) -> Result<Stages<'_>> {
+        self.stages_with(problem, Cow::Owned(vec![0.0; self.rows.count]))
+    }
+
+    fn stages_with<'a>(
+        &'a self,
+        problem: &Problem,
+        mut rewards: Cow<'a, [f64]>,
+    ) -> Result<Stages<'a>> {
         let (rows, discount) = (&self.rows, problem.discount(self.time_step())?);
-        let mut rewards = self.rewards(problem)?;
         let mut used: Vec<bool> = self.roles.iter().map(|role| role.is(Role::STEP)).collect();
         let mut terminals: Vec<bool> =
             self.roles.iter().map(|role| role.is(Role::TERMINAL)).collect();

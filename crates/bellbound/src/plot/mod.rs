@@ -5,6 +5,7 @@ pub mod field;
 pub mod rollout;
 mod series;
 mod slice;
+pub mod tube;
 
 use std::ops::Range;
 

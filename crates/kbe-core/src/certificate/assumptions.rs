@@ -61,8 +61,8 @@ impl Assumptions {
         self
     }
 
-    /// Lists every value that the policy may give the finite action `axis`. By default they are
-    /// the logged ones.
+    /// Lists every value that the policy may give the finite action `axis`. Feedback that
+    /// switches needs this, since it might take a value that was never logged.
     pub fn with_action_values(mut self, axis: usize, values: &[f64]) -> Self {
         self.action_values.push((axis, values.to_vec()));
         self

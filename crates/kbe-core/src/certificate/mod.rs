@@ -32,6 +32,12 @@ pub(crate) struct Certifier<'a> {
     ranges: Vec<Interval>,
 }
 
+/// Guarantees that the cells have yet to narrow, and that are not yet rounded outward.
+pub(crate) struct SampleBounds {
+    policy_constant: Option<f64>,
+    guarantees: Vec<Guarantee>,
+}
+
 impl<'a> Certifier<'a> {
     /// Checks the evaluator's assumptions, if it has any, and completes the sample.
     pub(crate) fn new(
@@ -98,28 +104,31 @@ impl<'a> Certifier<'a> {
         if policy.is_open_loop() || space.actions == 0 {
             return Ok(Ok(Some(0.0)));
         }
-        let switches = !space.finite_columns.is_empty();
-        if let Some(declared) = self.assumptions.lipschitz.policy.filter(|_| !switches) {
+        let Assumptions { lipschitz, action_values, .. } = self.assumptions;
+        let switches = !space.finite_columns.is_empty() || policy.jumps();
+        if let Some(declared) = lipschitz.policy.filter(|_| !switches) {
             self.check_policy(sample, policy, declared)?;
             return Ok(Ok(Some(declared)));
         }
         let start: Vec<_> = question.starts.row(0).iter().copied().map(Interval::point).collect();
+        let is_listed = |column: &usize| action_values.iter().any(|(axis, _)| axis == column);
         Ok(match policy.enclose(0, &start, &mut vec![Interval::ALL; space.actions]) {
-            true => Ok(None),
+            true if space.finite_columns.iter().all(is_listed) => Ok(None),
+            true => Err(NoGuarantee::UnlistedActions),
             false if switches => Err(NoGuarantee::Switching),
             false => Err(NoGuarantee::NoPolicyConstant),
         })
     }
 
-    /// Intersects every bound that applies. `estimates` must come from `plan`.
-    pub(crate) fn certify(
+    /// The bounds that come of the plan's own queries. `estimates` must come from `plan`.
+    pub(crate) fn sample_bounds(
         &self,
         sample: &Sample<'_>,
-        question: Question<'_>,
         plan: &Plan<'_>,
         estimates: Option<&[Estimate]>,
-    ) -> Result<Result<Certificate, NoGuarantee>, Error> {
-        let (Evaluator { horizon, discount, log, .. }, starts) = (self.evaluator, question.starts);
+    ) -> Result<Result<SampleBounds, NoGuarantee>, Error> {
+        let Evaluator { horizon, discount, log, .. } = self.evaluator;
+        let (question, starts) = (plan.question, plan.question.starts);
         if log.terminals.is_some() {
             return Ok(Err(NoGuarantee::Termination));
         }
@@ -144,6 +153,31 @@ impl<'a> Certifier<'a> {
         let continuous = sample.space().has_continuous_actions();
         let uniform =
             measured.map(|costs| bandwidth_bound(costs, plan.bandwidth, *discount, continuous));
+        let guarantee = |start: usize| {
+            let estimate = estimates.map(|estimates| estimates[start]);
+            let distance_bound = distances.as_ref().and_then(|bounds| bounds[start]);
+            let around = |(e, d): (Estimate, f64)| Interval::new(e.value - d, e.value + d);
+            Guarantee {
+                interval: estimate.zip(distance_bound).map_or(Interval::ALL, around),
+                bandwidth_bound: uniform
+                    .filter(|_| estimate.is_some_and(|e| e.uncovered_share == 0.0)),
+                distance_bound,
+                envelope: envelopes.as_ref().map(|all| all[start]),
+                cells: None,
+            }
+        };
+        let guarantees = (0..starts.rows).map(guarantee).collect();
+        Ok(Ok(SampleBounds { policy_constant, guarantees }))
+    }
+
+    /// Follows the cells, and intersects every bound that applies.
+    pub(crate) fn certify(
+        &self,
+        sample: &Sample<'_>,
+        question: Question<'_>,
+        SampleBounds { policy_constant, mut guarantees }: SampleBounds,
+    ) -> Result<Result<Certificate, NoGuarantee>, Error> {
+        let (Evaluator { horizon, discount, log, .. }, starts) = (self.evaluator, question.starts);
         let imager = Imager::new(self, sample, question.policy, policy_constant);
         let (cells, mut tube) = cells::follow(&imager, starts)?;
 
@@ -158,29 +192,17 @@ impl<'a> Certifier<'a> {
             Interval::new(bound.lower - slack, bound.upper + slack).outward()
         };
         tube.iter_mut().skip(1).for_each(|slice| slice.returns = outward(slice.returns));
-        let guarantee = |start: usize| {
-            let estimate = estimates.map(|estimates| estimates[start]);
-            let distance_bound = distances.as_ref().and_then(|bounds| bounds[start]);
-            let around =
-                estimate.zip(distance_bound).map(|(e, d)| Interval::new(e.value - d, e.value + d));
-            if cells[start] == EMPTY {
+        for (start, (guarantee, cells)) in guarantees.iter_mut().zip(cells).enumerate() {
+            if cells == EMPTY {
                 return Err(Error::Inconsistent { start });
             }
-            let [around, envelope, cells] =
-                [around, envelopes.as_ref().map(|all| all[start]), Some(cells[start])]
-                    .map(|bound| bound.filter(|bound| bound.width().is_finite()).map(outward));
-            let mut bounds = [around, envelope, cells].into_iter().flatten();
-            Ok(Guarantee {
-                interval: (bounds.try_fold(Interval::ALL, Interval::intersection))
-                    .ok_or(Error::Inconsistent { start })?,
-                bandwidth_bound: uniform
-                    .filter(|_| estimate.is_some_and(|e| e.uncovered_share == 0.0)),
-                distance_bound,
-                envelope,
-                cells,
-            })
-        };
-        let guarantees = (0..starts.rows).map(guarantee).collect::<Result<Vec<_>, Error>>()?;
+            let bounds = [Some(guarantee.interval), guarantee.envelope, Some(cells)]
+                .map(|bound| bound.filter(|bound| bound.width().is_finite()).map(outward));
+            let common =
+                bounds.into_iter().flatten().try_fold(Interval::ALL, Interval::intersection);
+            guarantee.interval = common.ok_or(Error::Inconsistent { start })?;
+            [_, guarantee.envelope, guarantee.cells] = bounds;
+        }
         let width = |start: usize| guarantees[start].interval.width();
         let widest = (0..starts.rows).fold(0, |a, b| if width(b) > width(a) { b } else { a });
         let why_wide = (width(widest) > 0.5 * stages * rewards.width() + 1e-6 * largest)

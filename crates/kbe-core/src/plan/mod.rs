@@ -5,7 +5,7 @@
 
 mod backward;
 mod block;
-mod orphans;
+mod forward;
 mod weights;
 
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use self::weights::{Lanes, Weigher};
 use crate::index::Table;
 use crate::memory::{Pool, ones, zeroed};
 use crate::sample::Sample;
-use crate::{Error, Evaluator};
+use crate::{Coverage, Error, Evaluator};
 
 /// Memory for neighbour lists. Beyond it they are searched again on each use.
 const LIST_BYTES: usize = 512 << 20;
@@ -58,16 +58,16 @@ struct Known {
 
 pub(crate) struct Plan<'a> {
     evaluator: &'a Evaluator<'a>,
-    question: Question<'a>,
+    pub(crate) question: Question<'a>,
     pub(crate) bandwidth: f64,
     blocks: Vec<Block>,
     stages: Vec<Arc<[Visit]>>,
     weights: Vec<Lanes>,
     pool: Pool<Scratch>,
     list_bytes: usize,
-    pub(crate) queries: u64,
-    pub(crate) pairs: u64,
-    pub(crate) orphans: u64,
+    queries: u64,
+    pairs: u64,
+    orphans: u64,
 }
 
 impl<'a> Plan<'a> {
@@ -103,6 +103,11 @@ impl<'a> Plan<'a> {
         plan.reach(sample)?;
         plan.store_weights(sample);
         Ok(plan)
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        let mean_neighbours = self.pairs as f64 / self.queries as f64;
+        Coverage { queries: self.queries, uncovered: self.orphans, mean_neighbours }
     }
 
     fn packer<'s>(&'s self, sample: &'s Sample<'s>) -> Packer<'s> {

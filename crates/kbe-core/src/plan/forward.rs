@@ -1,4 +1,6 @@
-//! Following the weight forward, to find where it leaves the data.
+//! Following the weight forward, to find where it goes and where it leaves the data.
+
+use control_core::shortest_arc;
 
 use super::backward::View;
 use super::block::Source;
@@ -7,7 +9,7 @@ use super::{Plan, Visit};
 use crate::index::LANES;
 use crate::memory::ones;
 use crate::sample::Sample;
-use crate::{Error, NEGLIGIBLE_SHARE, Uncovered};
+use crate::{Error, NEGLIGIBLE_SHARE, Uncovered, Waypoint};
 
 /// Weight that ends at a query with no sample within the bandwidth.
 struct Loss {
@@ -19,13 +21,17 @@ struct Loss {
 }
 
 impl Plan<'_> {
-    /// Gives each start the weight `initial(start)`, and lists where weight is lost.
-    fn losses(
+    /// Gives each start the weight `initial(start)`, and moves it through the stages. `passed` is
+    /// told what each row takes of it at a stage. Weight at an uncovered query goes on from the
+    /// row that `lost` names, if any.
+    fn flow(
         &self,
         sample: &Sample<'_>,
         initial: impl Fn(usize) -> f64,
-    ) -> Result<Vec<Loss>, Error> {
-        let (packer, mut losses) = (self.packer(sample), Vec::new());
+        mut passed: impl FnMut(usize, u32, f64),
+        mut lost: impl FnMut(Loss, Option<u32>) -> Option<u32>,
+    ) -> Result<(), Error> {
+        let packer = self.packer(sample);
         let mut shares = vec![0.0; sample.index.positions()];
         let mut next = shares.clone();
         let mut scratch = self.pool.idle().pop().unwrap_or_default();
@@ -50,7 +56,11 @@ impl Plan<'_> {
                     for orphan in view.orphans.iter().filter(|orphan| own[orphan.lane] > 0.0) {
                         let (member, share) = (members[orphan.lane], own[orphan.lane]);
                         let distance = orphan.nearest.map(|_| view.tile.nearest[orphan.lane]);
-                        losses.push(Loss { stage, block: number, member, distance, share });
+                        let loss = Loss { stage, block: number, member, distance, share };
+                        if let Some(at) = lost(loss, orphan.nearest) {
+                            next[at as usize] += share;
+                            passed(stage, at, share);
+                        }
                     }
                     let own: Lanes = std::array::from_fn(|l| own[l] * view.tile.normaliser[l]);
                     for positions in view.positions.chunks(BATCH) {
@@ -59,13 +69,64 @@ impl Plan<'_> {
                         for (&at, weights) in positions.iter().zip(&*weights) {
                             let share: f64 = weights.iter().zip(own).map(|(w, own)| w * own).sum();
                             next[at as usize] += sample.count(at) * share;
+                            passed(stage, at, sample.count(at) * share);
                         }
                     }
                 }
             }
             std::mem::swap(&mut shares, &mut next);
         }
+        Ok(())
+    }
+
+    /// Lists where weight is lost, if each start has the weight `initial(start)`.
+    fn losses(
+        &self,
+        sample: &Sample<'_>,
+        initial: impl Fn(usize) -> f64,
+    ) -> Result<Vec<Loss>, Error> {
+        let mut losses = Vec::new();
+        let lost = |loss, _| {
+            losses.push(loss);
+            None
+        };
+        self.flow(sample, initial, |_, _, _| {}, lost)?;
         Ok(losses)
+    }
+
+    /// The mean path of the weight from the first start.
+    pub(crate) fn waypoints(&self, sample: &Sample<'_>) -> Result<Vec<Waypoint>, Error> {
+        let (metric, next) = (&self.evaluator.states, sample.tables()[2]);
+        let arc = |axis: usize, from: f64, to: f64| {
+            shortest_arc(to - from, metric.period(axis).unwrap_or(f64::INFINITY))
+        };
+        // For each stage: its reward, the share that goes on, a state there, and the mean from it.
+        let mut sums = vec![(0.0, 0.0, None, vec![0.0; next.width]); self.stages.len()];
+        let passed = |stage: usize, at: u32, share: f64| {
+            let (reward, going_on, origin, moves) = &mut sums[stage];
+            *reward += share * sample.rewards[at as usize];
+            if share > 0.0 && !sample.is_terminal(at) {
+                let end = next.row(sample.index.row(at));
+                let origin: &[f64] = origin.get_or_insert(end);
+                *going_on += share;
+                (0..end.len()).for_each(|i| moves[i] += share * arc(i, origin[i], end[i]));
+            }
+        };
+        self.flow(sample, |start| f64::from(start == 0), passed, |_, nearest| nearest)?;
+        let mut here = Waypoint { state: self.question.starts.row(0).to_vec(), earned: 0.0 };
+        let (mut path, mut factor) = (vec![here.clone()], 1.0);
+        for (reward, going_on, origin, moves) in sums {
+            here.earned += factor * reward;
+            factor *= self.evaluator.discount;
+            for (axis, origin) in origin.into_iter().flatten().enumerate() {
+                here.state[axis] += arc(axis, here.state[axis], origin + moves[axis] / going_on);
+            }
+            path.push(here.clone());
+            if origin.is_none() {
+                break;
+            }
+        }
+        Ok(path)
     }
 
     /// The uncovered query that takes the most of the weight of `start`.
