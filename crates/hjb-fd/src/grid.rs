@@ -98,8 +98,22 @@ impl Grid {
 
     /// The state at the node with this number.
     pub fn state(&self, node: usize) -> Vec<f64> {
-        let along = |axis: usize| self.axes[axis].point(self.index(node, axis), self.shape[axis]);
-        (0..self.dimension()).map(along).collect()
+        let mut state = vec![0.0; self.dimension()];
+        self.write_state(node, &mut state);
+        state
+    }
+
+    pub(crate) fn write_state(&self, mut node: usize, state: &mut [f64]) {
+        for ((x, axis), &count) in state.iter_mut().zip(&self.axes).zip(&self.shape).rev() {
+            *x = axis.point(node % count, count);
+            node /= count;
+        }
+    }
+
+    /// One of a sequence of states that soon spreads over the whole grid.
+    pub(crate) fn scattered_state(&self, sample: usize) -> Vec<f64> {
+        let scattered = (sample as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 16;
+        self.state(scattered as usize % self.nodes())
     }
 
     /// The index of the node of `axis` that is nearest to `coordinate`.

@@ -2,6 +2,7 @@
 
 mod check;
 mod evaluate;
+mod learn;
 mod rollout;
 mod sample;
 mod solve;
@@ -18,6 +19,8 @@ pub enum Command {
     Evaluate(evaluate::Evaluate),
     /// Show how a log is read, how well it covers the policy, and which constants it rules out
     Check(check::Check),
+    /// Find the optimal value and policy from logged trajectories
+    Learn(learn::Args),
     /// Write a log of a built-in system
     Sample(sample::Args),
     /// Find the optimal value and policy of a known system
@@ -32,6 +35,7 @@ impl Command {
         match self {
             Self::Evaluate(command) => command.run(shared),
             Self::Check(command) => command.run(shared),
+            Self::Learn(args) => learn::run(&args, shared),
             Self::Sample(args) => sample::run(&args, shared),
             Self::Solve(args) => solve::run(&args, shared),
             Self::Rollout(args) => rollout::run(&args, shared),

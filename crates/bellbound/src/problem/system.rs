@@ -58,6 +58,11 @@ impl Problem {
         self.reward().is_none_or(|reward| !reward.free.is_empty())
     }
 
+    /// Whether some state has a `diffusion`.
+    pub fn is_noisy(&self) -> bool {
+        self.states.iter().any(|state| state.diffusion.is_some())
+    }
+
     /// The number of `[[exit]]` tables.
     pub fn exit_count(&self) -> usize {
         self.exits.len()
@@ -80,8 +85,8 @@ impl Problem {
         }
     }
 
-    /// What is known without the dynamics: the exits, and the reward unless it is logged.
-    /// Rates and diffusions are 0, and so is a logged reward.
+    /// What is known without the dynamics: the exits, the diffusions, and the reward unless it is
+    /// logged. Rates are 0, and so is a logged reward.
     pub fn known_parts(&self) -> Result<FormulaSystem<'_>> {
         self.with_reward_rate(false)
     }
@@ -139,7 +144,7 @@ impl<'a> FormulaSystem<'a> {
         let known = |node: Option<NodeId>| node.filter(|_| dynamics).unwrap_or(zero);
         let reward = problem.reward().filter(|reward| reward.free.is_empty());
         let nodes: Vec<NodeId> = (problem.states.iter().map(|state| known(state.rate)))
-            .chain(problem.states.iter().map(|state| known(state.diffusion)))
+            .chain(problem.states.iter().map(|state| state.diffusion.unwrap_or(zero)))
             .chain([reward.map_or(zero, |reward| reward.node)])
             .collect();
         let states = problem.states.len();

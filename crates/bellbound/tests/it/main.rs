@@ -4,5 +4,6 @@
 mod docs;
 mod frame;
 pub mod harness;
+mod learn;
 mod problem_file;
 mod sample;

@@ -80,6 +80,16 @@ impl Bins {
         Ok(Self::empty(grid.clone(), layout, actions, vec![1.0; grid.dimension()]))
     }
 
+    /// Places segments at their start along the `shaken` axes. A Brownian kick is in a segment's
+    /// midpoint as well as in its chord, and a fit of one to the other would lose the drift.
+    pub fn placing_at_start(mut self, shaken: &[bool]) -> Self {
+        self.half_paces
+            .iter_mut()
+            .zip(shaken)
+            .for_each(|(pace, &shaken)| *pace *= f64::from(!shaken));
+        self
+    }
+
     fn empty(grid: Grid, layout: Layout, actions: usize, scales: Vec<f64>) -> Self {
         Self {
             slots: vec![EMPTY; grid.nodes() * actions],

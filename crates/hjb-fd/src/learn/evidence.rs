@@ -8,7 +8,7 @@ use super::segments::{Cutter, Segment};
 use super::tally::Tally;
 use super::{Estimator, Learner, cells};
 use crate::model::Pair;
-use crate::{Error, Grid};
+use crate::{Error, Grid, MAX_DIMENSION, Scheme};
 
 /// Holds no number, so that its hull with any interval is that interval.
 pub const EMPTY: Interval = Interval::new(f64::INFINITY, f64::NEG_INFINITY);
@@ -43,7 +43,8 @@ impl Evidence {
         let (scheme, with_reward) = (&learner.scheme, learner.reward.is_none());
         let motion = match learner.estimator {
             Estimator::Pooled => {
-                Motion::Pooled(Bins::new(scheme, cutter.off_level, with_reward, segments)?)
+                let bins = Bins::new(scheme, cutter.off_level, with_reward, segments)?;
+                Motion::Pooled(bins.placing_at_start(&learner.shaken_axes()))
             }
             Estimator::SingleSegment => Motion::Single(Tally::new(scheme, learner.estimator)?),
         };
@@ -137,16 +138,38 @@ impl Evidence {
 }
 
 impl Learner<'_> {
-    /// Puts the known reward, if there is one, into a learned pair, and discretises it.
+    /// Whether the known diffusion shakes each axis, at any of a spread of nodes and actions.
+    fn shaken_axes(&self) -> Vec<bool> {
+        let Scheme { grid, actions, .. } = &self.scheme;
+        let (mut shaken, mut noise) = (vec![false; grid.dimension()], vec![0.0; grid.dimension()]);
+        let Some(diffusion) = &self.diffusion else { return shaken };
+        for sample in 0..1024 {
+            diffusion(
+                &grid.scattered_state(sample),
+                actions.get(sample % actions.count()),
+                &mut noise,
+            );
+            shaken.iter_mut().zip(&noise).for_each(|(shaken, &size)| *shaken |= size != 0.0);
+        }
+        shaken
+    }
+
+    /// Puts the known reward and diffusion into a learned pair, and discretises it.
     pub(super) fn finish_pair(
         &self,
         node: usize,
         action: usize,
         pair: &mut Pair,
     ) -> Result<(), Error> {
-        let action = self.scheme.actions.get(action);
+        let (action, mut state) = (self.scheme.actions.get(action), [0.0; MAX_DIMENSION]);
+        let state = &mut state[..pair.rate.len()];
+        self.scheme.grid.write_state(node, state);
         if let Some(reward) = &self.reward {
-            pair.reward = reward(&self.scheme.grid.state(node), action);
+            pair.reward = reward(state, action);
+        }
+        if let Some(diffusion) = &self.diffusion {
+            pair.diffusion.fill(0.0);
+            diffusion(state, action, &mut pair.diffusion);
         }
         pair.discretise(&self.scheme, node, action)
     }

@@ -41,7 +41,7 @@ pub enum Estimator {
     SingleSegment,
 }
 
-/// Learns a deterministic system's optimal value and policy without being told its rates.
+/// Learns a system's optimal value and policy without being told its rates.
 ///
 /// Rewards and exits come from the trajectories too, unless they are given.
 ///
@@ -71,6 +71,7 @@ pub struct Learner<'a> {
     durations: Option<[f64; 2]>,
     action_periods: Vec<(usize, f64)>,
     reward: Option<Reward<'a>>,
+    diffusion: Option<Diffusion<'a>>,
     /// Holds the exits that are known, and nothing else.
     exits: System<'a>,
     known_exits: Known,
@@ -79,6 +80,7 @@ pub struct Learner<'a> {
 }
 
 type Reward<'a> = Box<dyn Fn(&[f64], &[f64]) -> f64 + Sync + 'a>;
+type Diffusion<'a> = Box<dyn Fn(&[f64], &[f64], &mut [f64]) + Sync + 'a>;
 
 impl<'a> Learner<'a> {
     /// A learner of `scheme`'s solution, with the [`Estimator::Pooled`] model.
@@ -89,6 +91,7 @@ impl<'a> Learner<'a> {
             durations: None,
             action_periods: Vec::new(),
             reward: None,
+            diffusion: None,
             exits: System::new(|_, _, _| ()),
             known_exits: Known::Nothing,
             solver: Solver::new(),
@@ -118,6 +121,15 @@ impl<'a> Learner<'a> {
     /// Takes the reward per unit of time from `reward(state, action)`, and not from the log.
     pub fn with_reward(self, reward: impl Fn(&[f64], &[f64]) -> f64 + Sync + 'a) -> Self {
         Self { reward: Some(Box::new(reward)), ..self }
+    }
+
+    /// Says that the system has Brownian noise, which `diffusion(state, action, out)` writes over
+    /// zeros. Without this, all scatter in the log is taken to be the sensors'.
+    pub fn with_diffusion(
+        self,
+        diffusion: impl Fn(&[f64], &[f64], &mut [f64]) + Sync + 'a,
+    ) -> Self {
+        Self { diffusion: Some(Box::new(diffusion)), ..self }
     }
 
     /// Says where runs end and for what reward, in place of the exits in the log.

@@ -42,9 +42,8 @@ fn choose_inner(scheme: &Scheme, system: &(impl ContinuousSystem + ?Sized)) -> u
     let (grid, actions) = (&scheme.grid, &scheme.actions);
     let mut scores = vec![0.0; grid.dimension()];
     let (mut rate, mut noise) = (scores.clone(), scores.clone());
-    for sample in 1..=SAMPLES {
-        let scattered = (sample as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 16;
-        let state = grid.state(scattered as usize % grid.nodes());
+    for sample in 0..SAMPLES {
+        let state = grid.scattered_state(sample);
         let mut ranges = vec![(f64::MAX, f64::MIN); grid.dimension()];
         for action in (0..actions.count()).step_by(actions.count().div_ceil(16)) {
             system.rate(&state, actions.get(action), &mut rate);

@@ -97,6 +97,18 @@ fn a_pendulum_learned_from_random_torques_swings_up_and_holds() -> Outcome {
     Ok(())
 }
 
+#[test]
+fn brownian_noise_does_not_hide_the_drift() -> Outcome {
+    let noisy = Pendulum { noise: 2.0, damping: 1.0, ..Pendulum::default() };
+    let scheme = scheme(&noisy, 48)?;
+    let log = Sampler::new(5).with_episode_rows(100).trajectories(&noisy, 400_000)?;
+    let learner = Learner::new(scheme.clone()).with_diffusion(|_, _, noise| noise[1] = 2.0);
+    let (learned, exact) = (learner.learn(&log)?.solution, scheme.solve(&noisy)?);
+    let gap = learned.value(&[3.0, 0.0])? - exact.value(&[3.0, 0.0])?;
+    assert!(gap.abs() < 0.2, "{gap}");
+    Ok(())
+}
+
 /// A walk at unit speed from `from` to `to`, a row every 0.001.
 fn walk(log: &mut Trajectories, from: f64, to: f64) -> Outcome {
     let (way, rows) = ((to - from).signum(), ((to - from).abs() * 1000.0).round() as u32);
