@@ -147,7 +147,9 @@ impl Tracer<'_> {
         let named = matches!(self.problem.log.time, Mark::Named(_));
         let has_times = time.values.iter().filter(|time| time.is_finite()).count() > count / 2;
         if !named && (!has_times || next_states.exists() && time.first_gap(|_| true).is_some()) {
-            self.account.notes.push(format!("`{name}` was not used, since it does not hold times"));
+            let row = time.first_gap(|_| true).unwrap_or(0);
+            let place = self.rows.place(row);
+            self.account.warn(format!("`{name}` was not used, since it holds no time at {place}"));
             return Ok(None);
         }
         self.rows.require(time, |_| true)?;

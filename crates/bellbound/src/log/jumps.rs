@@ -3,7 +3,7 @@
 //! A linear model predicts each step from its state and action. A reset is a step that the model
 //! misses by far more than it misses most steps, and far more than the steps on either side.
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, s};
 use rayon::prelude::*;
 
 use super::episodes::{Role, spread};
@@ -75,6 +75,19 @@ impl Model<'_> {
         self.weights.assign(&system.slice(s![.., inputs..]).t());
     }
 
+    /// Whether, on every axis that varies, it does little better than guessing the middle value.
+    fn foretells_nothing(&self, sample: &[usize]) -> bool {
+        let shares = self.problem.states.iter().enumerate().filter_map(|(axis, state)| {
+            let values = || sample.iter().map(|&row| self.rows.states.row(row + 1)[axis]);
+            let middle = quantile(values().collect(), 0.5);
+            let offsets: Array1<f64> = values().map(|x| state.change(middle, x)).collect();
+            let misses: Array1<f64> = sample.iter().map(|&row| self.miss(row, axis)).collect();
+            let variance = Some(offsets.var(0.0)).filter(|&variance| variance > 0.0)?;
+            Some(misses.pow2().mean()? / variance)
+        });
+        shares.reduce(f64::min).is_some_and(|unexplained| unexplained > 0.75)
+    }
+
     /// The miss that three in four of `sample` stay within, on each axis.
     fn usual_misses(&self, sample: &[usize]) -> Vec<f64> {
         let misses = |axis| sample.iter().map(|&row| self.miss(row, axis)).collect();
@@ -103,8 +116,18 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
     }
     let mut model =
         Model { problem, rows, weights: Array2::zeros((states, centre.len() + 1)), centre };
-    // Each fit leaves out the steps that the last one missed most, so that resets do not bend it.
     model.fit(&sample);
+    if sample.len() >= 100 && model.foretells_nothing(&sample) {
+        let message = format!(
+            "the rows of {} do not seem to follow one another: no state foretells the next",
+            rows.origin.file
+        );
+        return Err(Error::input(message)
+            .help("name each state's `next` column, or the `episode` column of interleaved runs")
+            .help("if they do follow one another, set `jumps = \"keep\"` under [log]"));
+    }
+
+    // Each fit leaves out the steps that the last one missed most, so that resets do not bend it.
     for _ in 0..3 {
         let usual = model.usual_misses(&sample);
         let fits =
@@ -116,26 +139,18 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
     let values = |axis: usize| sample.iter().map(move |&row| rows.states.row(row)[axis]);
     let stated = problem.log.jumps.is_some();
 
-    let is_random = |axis: usize| {
-        let middle = quantile(values(axis).collect(), 0.5);
-        let offsets = values(axis).map(|x| problem.states[axis].change(middle, x).abs());
-        usual[axis] > 0.85 * quantile(offsets.collect(), 0.75)
-    };
-    if sample.len() >= 100 && (0..states).all(is_random) {
-        let message = format!(
-            "the rows of {} do not seem to follow one another: no state foretells the next",
-            rows.origin.file
-        );
-        return Err(Error::input(message)
-            .help("name each state's `next` column, or the `episode` column of interleaved runs")
-            .help("if they do follow one another, set `jumps = \"keep\"` under [log]"));
-    }
-
     let least: Vec<f64> = (0..states)
         .map(|axis| {
             let range =
                 quantile(values(axis).collect(), 1.0) - quantile(values(axis).collect(), 0.0);
-            (OVER_USUAL * usual[axis]).max(range * if stated { SMALL } else { LARGE })
+            // A state that seldom moves is a switch or a coarse sensor, and its usual move no jump.
+            let moves = sample.iter().map(|&row| model.change(row, axis).abs());
+            let moves: Vec<f64> = moves.filter(|&size| size > 0.0).collect();
+            let seldom = (1..sample.len() / 3).contains(&moves.len());
+            let usual_move = if seldom { quantile(moves, 0.5) } else { 0.0 };
+            (OVER_USUAL * usual[axis])
+                .max(OVER_NEIGHBOURS * usual_move)
+                .max(range * if stated { SMALL } else { LARGE })
         })
         .collect();
     let jumping_axis = |row: usize| {
@@ -143,11 +158,7 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
             let miss = model.miss(row, axis);
             let is_calm =
                 |other: usize| !is_pair(other) || OVER_NEIGHBOURS * model.miss(other, axis) < miss;
-            // A state that seldom moves at all is a switch, and its every move would be a jump.
-            miss > least[axis]
-                && usual[axis] > 0.0
-                && is_calm(row.wrapping_sub(1))
-                && is_calm(row + 1)
+            miss > least[axis] && is_calm(row.wrapping_sub(1)) && is_calm(row + 1)
         })
     };
     let candidates = (0..rows.count).into_par_iter().filter(|&row| is_pair(row));

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::formats::{self, Column, Kind, Origin, Request, Source};
@@ -54,6 +55,18 @@ impl Block {
     }
 }
 
+/// A table of what `values` gives for each of `rows`.
+pub fn gather<'a>(
+    rows: &[usize],
+    width: usize,
+    values: impl Fn(usize) -> &'a [f64] + Sync,
+) -> Array2<f64> {
+    let mut table = vec![0.0; rows.len() * width];
+    let places = table.par_chunks_exact_mut(width).zip(rows);
+    places.for_each(|(place, &row)| place.iter_mut().zip(values(row)).for_each(|(a, b)| *a = *b));
+    Array2::from_shape_vec((rows.len(), width), table).expect("rows are whole")
+}
+
 #[derive(Debug)]
 pub struct Rows {
     pub count: usize,
@@ -70,7 +83,7 @@ pub struct Rows {
     pub policies: Vec<Block>,
     pub origin: Origin,
     /// If episodes were interleaved, the row of the file that each row was.
-    pub order: Option<Vec<u32>>,
+    pub order: Option<Vec<usize>>,
 }
 
 /// Opens a file whose columns must have names.
@@ -150,7 +163,7 @@ impl Rows {
 
     /// Where a row is in the file.
     pub fn place(&self, row: usize) -> String {
-        self.origin.place(self.order.as_ref().map_or(row, |order| order[row] as usize))
+        self.origin.place(self.order.as_ref().map_or(row, |order| order[row]))
     }
 
     /// A complaint about one row.
@@ -202,19 +215,18 @@ impl Rows {
         if episodes.is_sorted() {
             return;
         }
-        let mut order: Vec<u32> = (0..self.count as u32).collect();
-        order.par_sort_by_key(|&row| episodes[row as usize]);
+        let mut order: Vec<usize> = (0..self.count).collect();
+        order.par_sort_by_key(|&row| episodes[row]);
         let Self {
             states, next_states, actions, reward, time, episode, terminal, truncated, ..
         } = self;
         let mut blocks =
             vec![states, next_states, actions, reward, time, episode, terminal, truncated];
         blocks.extend(&mut self.policies);
-        blocks.into_par_iter().filter(|block| block.exists()).for_each(|block| {
-            let mut values = Vec::with_capacity(block.values.len());
-            order.iter().for_each(|&row| values.extend_from_slice(block.row(row as usize)));
-            block.values = values;
-        });
+        for block in blocks.into_iter().filter(|block| block.exists()) {
+            let table = gather(&order, block.width(), |row| block.row(row));
+            block.values = table.into_raw_vec_and_offset().0;
+        }
         self.order = Some(order);
     }
 }

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use control_core::{ContinuousSystem, Edge, Policy, Transitions};
-use ndarray::{Array2, ArrayView2, CowArray, Ix2};
+use ndarray::{ArrayView2, CowArray, Ix2};
 use rayon::prelude::*;
 
 use super::Log;
 use super::episodes::Role;
-use super::rows::Block;
+use super::rows::{Block, gather};
 use crate::formula::{Column, Input};
 use crate::output::{self, counted, number};
 use crate::problem::{NamedPolicy, PolicyKind, Problem};
@@ -31,13 +31,12 @@ pub struct Stages<'a> {
 
 /// The chosen `rows` of a table, or all of it without a copy.
 fn select<'a>(values: &'a [f64], width: usize, rows: Option<&[usize]>) -> CowArray<'a, f64, Ix2> {
-    let all =
-        ArrayView2::from_shape((values.len() / width, width), values).expect("rows are whole");
     match rows {
-        None => all.into(),
-        Some(rows) => {
-            Array2::from_shape_fn((rows.len(), width), |(k, j)| values[rows[k] * width + j]).into()
+        None => {
+            let all = ArrayView2::from_shape((values.len() / width, width), values);
+            all.expect("rows are whole").into()
         }
+        Some(rows) => gather(rows, width, |row| &values[row * width..][..width]).into(),
     }
 }
 
@@ -181,7 +180,7 @@ impl Log {
                 terminals = chosen.iter().map(|&row| terminals[row]).collect();
                 rewards = chosen.iter().map(|&row| rewards[row]).collect();
                 let end = |row| self.logged_end(row).unwrap_or(rows.states.row(row));
-                Array2::from_shape_fn((chosen.len(), width), |(k, j)| end(chosen[k])[j]).into()
+                gather(chosen, width, end).into()
             }
         };
         let rewards: CowArray<'_, f64, ndarray::Ix1> = match rewards {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use control_core::Edge;
+use kbe_core::MAX_HORIZON;
 
 use super::document::{Document, Value};
 use super::{Discount, ExitRule, Problem, RewardFormula, State, TOP_KEYS, variables};
@@ -11,8 +12,6 @@ use crate::formula::{Formula, Input, Meaning, NodeId, Scope};
 use crate::output::{count, number};
 use crate::{Error, Result};
 
-/// The most stages of one evaluation.
-const MAX_HORIZON: usize = 1_000_000;
 const MAX_EXITS: usize = 1000;
 const TABLES: [&str; 10] = [
     "constants",

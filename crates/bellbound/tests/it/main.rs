@@ -5,5 +5,6 @@ mod docs;
 mod frame;
 pub mod harness;
 mod learn;
+mod logs;
 mod problem_file;
 mod sample;

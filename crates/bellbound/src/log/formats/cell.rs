@@ -81,6 +81,10 @@ pub fn is_missing(text: &[u8]) -> bool {
     MISSING.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
+fn is_word(text: &[u8]) -> bool {
+    text.iter().all(u8::is_ascii_alphabetic)
+}
+
 fn identity(of: impl Hash) -> f64 {
     let mut hasher = DefaultHasher::new();
     of.hash(&mut hasher);
@@ -163,7 +167,9 @@ impl<'a> Reading<'a> {
                     let text = String::from_utf8_lossy(text).to_lowercase();
                     labels.position(|label| label.to_lowercase() == text)
                 });
-                position.map(|position| position as f64).or_else(|| self.number(text))
+                // True is no position: it would be `off` among `on` and `off`.
+                let number = || self.number(text).filter(|value| value.is_nan() || !is_word(text));
+                position.map(|position| position as f64).or_else(number)
             }
         }
     }

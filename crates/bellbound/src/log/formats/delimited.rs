@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::cell::{Marks, Reading};
 use super::dialect::{Dialect, SAMPLE_LINES};
-use super::records::{BLANKS, Scanner, cuts};
+use super::records::{BLANKS, Scanner, cuts, is_remark};
 use super::timestamp::Clock;
 use super::{Field, Origin, Request, Source, Tables, check_size, reserve, unreadable};
 use crate::output::counted;
@@ -158,9 +158,8 @@ impl Plan<'_> {
         let fields = Scanner::new(line, self.dialect.delimiter).record().unwrap_or_default();
         let names = self.dialect.header.iter().flatten().map(String::as_bytes);
         match line.trim_ascii_start() {
-            [] | [0x1a] | [b'#', b' ' | b'#', ..] => true,
-            // #N/A and #12 may start rows of data.
-            [b'#', ..] if fields.len() < self.fields.len() => true,
+            [] | [0x1a] => true,
+            text @ [b'#', ..] if is_remark(text) || fields.len() < self.fields.len() => true,
             _ if fields.is_empty() => false,
             _ => fields.iter().all(|field| field.is_empty()) || names.eq(fields.iter().copied()),
         }
@@ -174,6 +173,10 @@ impl Plan<'_> {
         let mut piece = Piece { tables: tables.collect(), ..Piece::default() };
         let (mut row, mut next_line) = (vec![0.0; self.fields.len()], usize::MAX);
         while let Some(&first) = scanner.rest.first() {
+            if matches!(first, b'\n' | b'\r') {
+                scanner.more();
+                continue;
+            }
             let mut start = scanner;
             let line = start.lines;
             let outcome = self.record(&mut scanner, &mut row);

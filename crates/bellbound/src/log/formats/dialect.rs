@@ -1,7 +1,7 @@
 //! How a text file is laid out, judged from its first lines.
 
 use super::cell::{is_missing, is_number};
-use super::records::{BLANKS, Scanner};
+use super::records::{BLANKS, Scanner, is_remark};
 use crate::log::names::Spelling;
 
 /// Delimiters, of which the earlier wins a tie: `1,5;2,5` has two numbers either way.
@@ -60,11 +60,25 @@ impl<'a> Line<'a> {
     }
 }
 
+/// The end of the record that starts `rest`, if a field in quotes carries it beyond `line`.
+fn past_quoted_line_ends<'a>(line: &[u8], rest: &'a [u8]) -> Option<Scanner<'a>> {
+    let is_open = |&delimiter: &u8| Scanner::new(line, delimiter).record().is_none();
+    DELIMITERS.into_iter().filter(|_| line.contains(&b'"')).filter(is_open).find_map(|delimiter| {
+        let mut scanner = Scanner::new(rest, delimiter);
+        (scanner.record()?.len() > 1).then_some(scanner)
+    })
+}
+
 fn lines(text: &[u8]) -> Vec<Line<'_>> {
     let (mut scanner, mut lines) = (Scanner::new(text, b','), Vec::new());
     while !scanner.rest.is_empty() && lines.len() < SAMPLE_LINES {
         let start = (text.len() - scanner.rest.len(), scanner.lines);
-        let line = scanner.line();
+        let rest = scanner.rest;
+        let mut line = scanner.line();
+        if let Some(after) = past_quoted_line_ends(line, rest) {
+            line = rest[..rest.len() - after.rest.len()].trim_ascii_end();
+            scanner = Scanner { rest: after.rest, lines: start.1 + after.lines, ..scanner };
+        }
         let marks = line.iter().take_while(|byte| b"#%".contains(byte)).count();
         if line.iter().any(|byte| !byte.is_ascii_whitespace() && !b",;|\"".contains(byte)) {
             lines.push(Line { text: &line[marks..], is_comment: marks > 0, start });
@@ -98,13 +112,24 @@ impl Dialect {
             let is_value = |field: &&[u8]| is_number(field) || field.len() > 1 && is_missing(field);
             !line.is_comment && line.fields(delimiter).iter().any(is_value)
         };
-        let after = |line: usize| (line + 1..lines.len()).find(|&next| has_values(&lines[next]));
+        // A damaged row must be refused later, and not passed over as a title or a comment.
+        let is_row = |line: &Line<'_>| {
+            let written = &text[line.start.0..];
+            let is_marked_row = written[0] == b'#'
+                && !is_remark(written)
+                && line.numbers(delimiter) > 0
+                && line.fields(delimiter).len() >= width;
+            let is_broken = Scanner::new(line.text, delimiter).record().is_none();
+            has_values(line) || is_marked_row || is_broken && !line.is_comment
+        };
+        let after = |line: usize| (line + 1..lines.len()).find(|&next| is_row(&lines[next]));
         let header = Self::header(&lines, delimiter, width, expected, after);
         let first = match header {
             Some(header) => after(header),
-            None => lines
-                .iter()
-                .position(|line| has_values(line) && 2 * line.fields(delimiter).len() > width),
+            None => lines.iter().position(|line| {
+                let fields = line.fields(delimiter).len();
+                is_row(line) && (2 * fields > width || fields == line.numbers(delimiter).max(1))
+            }),
         };
         let header = header.map(|header| lines[header].names(delimiter, width));
         Self {

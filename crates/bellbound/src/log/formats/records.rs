@@ -26,6 +26,11 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
     }
 }
 
+/// Whether a line is a comment, whatever else it holds. `#N/A` and `#12` may start rows of data.
+pub fn is_remark(line: &[u8]) -> bool {
+    matches!(line, [b'#', b' ' | b'#', ..])
+}
+
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8], delimiter: u8) -> Self {
         Self { rest: text, delimiter, lines: 0 }
