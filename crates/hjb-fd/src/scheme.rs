@@ -61,12 +61,12 @@ impl Scheme {
     }
 
     /// The optimal value and policy of `system`, with the default [`Solver`].
-    pub fn solve(&self, system: &(impl ContinuousSystem + ?Sized)) -> Result<Solution, Error> {
+    pub fn solve(&self, system: &dyn ContinuousSystem) -> Result<Solution, Error> {
         Solver::new().solve(&self.discretise(system)?)
     }
 
     /// The decision process of `system`.
-    pub fn discretise(&self, system: &(impl ContinuousSystem + ?Sized)) -> Result<Model, Error> {
+    pub fn discretise(&self, system: &dyn ContinuousSystem) -> Result<Model, Error> {
         match self.form {
             Form::Regular => model::tabulate(self, system, &mut self.budget()?),
             Form::Printed => self.pair_by_pair(system, |_, action, out| {
@@ -81,8 +81,8 @@ impl Scheme {
     /// The policy's actions, which are those of its stage 0, need not be among the scheme's.
     pub fn discretise_under(
         &self,
-        system: &(impl ContinuousSystem + ?Sized),
-        policy: &(impl Policy + ?Sized),
+        system: &dyn ContinuousSystem,
+        policy: &dyn Policy,
     ) -> Result<Model, Error> {
         let actions = Actions::new(self.actions.table().slice(ndarray::s![..1, ..]))?;
         let mut model = Self { actions, ..self.clone() }
@@ -93,7 +93,7 @@ impl Scheme {
 
     fn pair_by_pair(
         &self,
-        system: &(impl ContinuousSystem + ?Sized),
+        system: &dyn ContinuousSystem,
         act: impl Fn(&[f64], usize, &mut [f64]) -> Result<(), Error> + Sync,
     ) -> Result<Model, Error> {
         let mut budget = self.budget()?;

@@ -41,7 +41,7 @@ impl Frontier {
     pub fn of_system(
         grid: &Grid,
         inner: usize,
-        system: &(impl ContinuousSystem + ?Sized),
+        system: &dyn ContinuousSystem,
     ) -> Result<Self, Error> {
         let coordinates = grid.coordinates();
         let blocks = mesh::blocks(&coordinates, inner, &vec![true; grid.dimension()]);

@@ -19,7 +19,7 @@ struct Group {
     quantities: Vec<Quantity>,
 }
 
-fn groups(dimension: usize, system: &(impl ContinuousSystem + ?Sized)) -> Vec<Group> {
+fn groups(dimension: usize, system: &dyn ContinuousSystem) -> Vec<Group> {
     let quantities =
         (0..dimension).flat_map(|axis| [Quantity::Rate(axis), Quantity::Diffusion(axis)]);
     let mut groups: Vec<Group> = Vec::new();
@@ -37,7 +37,7 @@ fn groups(dimension: usize, system: &(impl ContinuousSystem + ?Sized)) -> Vec<Gr
 }
 
 /// The axis to solve exactly: the one that the action steers, or noise shakes, or else the fastest.
-fn choose_inner(scheme: &Scheme, system: &(impl ContinuousSystem + ?Sized)) -> usize {
+fn choose_inner(scheme: &Scheme, system: &dyn ContinuousSystem) -> usize {
     const SAMPLES: usize = 64;
     let (grid, actions) = (&scheme.grid, &scheme.actions);
     let mut scores = vec![0.0; grid.dimension()];
@@ -59,16 +59,13 @@ fn choose_inner(scheme: &Scheme, system: &(impl ContinuousSystem + ?Sized)) -> u
             scores[axis] += if score.is_finite() { score } else { 0.0 };
         }
     }
-    if let Ok(i) = std::env::var("INNER") {
-        return i.parse().unwrap();
-    }
     super::best_inner(grid, &scores)
 }
 
 /// The model of `system` in the default form.
 pub fn tabulate(
     scheme: &Scheme,
-    system: &(impl ContinuousSystem + ?Sized),
+    system: &dyn ContinuousSystem,
     budget: &mut Budget,
 ) -> Result<Model, Error> {
     let grid = &scheme.grid;
@@ -128,7 +125,7 @@ impl Job<'_> {
     fn pack<S: Simd>(
         &self,
         _: S,
-        system: &(impl ContinuousSystem + ?Sized),
+        system: &dyn ContinuousSystem,
         scratch: &mut Vec<f64>,
     ) -> Result<Vec<Table>, Error> {
         let Self { scheme, group, block, .. } = *self;

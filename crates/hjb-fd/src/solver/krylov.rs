@@ -29,11 +29,13 @@ impl Krylov {
     pub fn new(model: &Model) -> Self {
         let zeros = || Aligned::zeros(model.lines.padded());
         let rates = model.outer_axes().map(|axis| model.peak_rate(axis)).collect();
+        let axes = [model.inner].into_iter().chain(model.outer_axes());
+        let noisy: Vec<bool> = axes.map(|axis| model.spread[axis].is_some()).collect();
         Self {
             equations: Frozen::new(model.lines.clone()),
             residual: zeros(),
             correction: Aligned::zeros(model.lines.padded()),
-            multigrid: Multigrid::new(&model.lines, rates),
+            multigrid: Multigrid::new(&model.lines, rates, &noisy),
             shadow: zeros(),
             search: zeros(),
             trial: zeros(),
@@ -41,8 +43,8 @@ impl Krylov {
         }
     }
 
-    /// Finds a `correction` that shrinks the residual by `goal`, while `go_on` allows two more
-    /// sweeps. Returns the factor by which the residual did shrink.
+    /// Finds a `correction` that shrinks the residual by `goal`, while `go_on` allows one more
+    /// cycle. Returns the factor by which the residual did shrink.
     pub fn solve(&mut self, goal: f64, direction: usize, mut go_on: impl FnMut() -> bool) -> f64 {
         self.multigrid.refresh(&self.equations);
         let copies = self.shadow.par_chunks_mut(TASK).zip(self.search.par_chunks_mut(TASK));
@@ -73,7 +75,7 @@ impl Krylov {
             let [along, square] =
                 self.equations.multiply(&self.trial, &mut self.images[1], &self.residual);
             // A step that is nearly zero would stall the recurrence (Sleijpen and van der Vorst 1995).
-            let least = super::run::knob("SV", 0.7) * (size * square).sqrt();
+            let least = 0.7 * (size * square).sqrt();
             let damping = (along.abs().max(least).copysign(along) / square) as f32;
             if !damping.is_normal() {
                 break;

@@ -13,6 +13,8 @@ use super::row::{self, BACK, LEAK, ON, SIDES};
 use super::vector::{Aligned, blocks, blocks_mut, single};
 use crate::model::lines::{LANES, Lines};
 
+/// The sweeps of the finest level in one cycle.
+pub const SWEEPS_PER_CYCLE: usize = 4;
 /// An axis is merged only once its rates are at least this share of the fastest outer axis's.
 const WEAKEST_MERGED: f64 = 0.2;
 
@@ -23,6 +25,8 @@ struct Coarse {
     /// The lines above, sorted by parent, and where each parent's children start.
     children: Vec<u32>,
     first_child: Vec<usize>,
+    /// The first of the two parts of a row for each noisy axis that this level merges.
+    diffusing: Vec<usize>,
     source: Aligned<f32>,
     solution: Aligned<f32>,
 }
@@ -33,8 +37,9 @@ pub struct Multigrid {
 }
 
 impl Multigrid {
-    /// Levels for `lines`, whose outer axes have about these `rates`.
-    pub fn new(lines: &Lines, mut rates: Vec<f64>) -> Self {
+    /// Levels for `lines`, whose outer axes have about these `rates`. `noisy` says which axes
+    /// have diffusion: the inner one, and then the outer ones.
+    pub fn new(lines: &Lines, mut rates: Vec<f64>, noisy: &[bool]) -> Self {
         let mut levels: Vec<Coarse> = Vec::new();
         loop {
             let fine = levels.last().map_or(lines, |level| &level.equations.lines);
@@ -48,7 +53,7 @@ impl Multigrid {
                 *rate /= if merged { 2.0 } else { 1.0 };
                 1 + usize::from(merged)
             };
-            let level = Coarse::new(fine, &rates.iter_mut().map(ratio).collect::<Vec<_>>());
+            let level = Coarse::new(fine, &rates.iter_mut().map(ratio).collect::<Vec<_>>(), noisy);
             levels.push(level);
         }
     }
@@ -64,57 +69,35 @@ impl Multigrid {
 
     /// Writes an approximate solution of `fine` x = `source`, sweeping in `direction` and back.
     pub fn approximate(&mut self, fine: &Frozen, source: &[f32], x: &mut [f32], direction: usize) {
-        descend(fine, &mut self.levels, source, x, direction, 0);
+        descend(fine, &mut self.levels, source, x, direction, SWEEPS_PER_CYCLE);
     }
 }
 
-static K: std::sync::LazyLock<[f64; 5]> = std::sync::LazyLock::new(|| {
-    [("NF", 2.0), ("NC", 2.0), ("W", 0.0), ("OV", 1.0), ("NOMG", 0.0)]
-        .map(|(k, d)| super::run::knob(k, d))
-});
+/// One V-cycle, which ends with so many `sweeps` of `fine`.
 fn descend(
     fine: &Frozen,
     below: &mut [Coarse],
     source: &[f32],
     x: &mut [f32],
     direction: usize,
-    depth: usize,
+    sweeps: usize,
 ) {
     match below {
         [] => x.fill(0.0),
-        _ if K[4] > 0.0 => x.fill(0.0),
         [coarse, deeper @ ..] => {
             coarse.restrict(&fine.lines, source);
-            descend(
-                &coarse.equations,
-                deeper,
-                &coarse.source,
-                &mut coarse.solution,
-                direction,
-                depth + 1,
-            );
-            if (K[2] as usize) >> depth & 1 == 1 {
-                let n = coarse.source.len();
-                let (mut r, mut e) = (vec![0.0; n], vec![0.0; n]);
-                coarse.equations.multiply(&coarse.solution, &mut r, &coarse.source);
-                r.iter_mut().zip(coarse.source.iter()).for_each(|(r, s)| *r = s - *r);
-                descend(&coarse.equations, deeper, &r, &mut e, direction ^ 2, depth + 1);
-                coarse.solution.iter_mut().zip(e).for_each(|(x, e)| *x += e);
-            }
-            if depth == 0 && K[3] != 1.0 {
-                coarse.solution.iter_mut().for_each(|x| *x *= K[3] as f32);
-            }
+            descend(&coarse.equations, deeper, &coarse.source, &mut coarse.solution, direction, 2);
             coarse.prolong(&fine.lines, x);
         }
     }
-    for turn in 0..K[depth.min(1)] as usize {
+    for turn in 0..sweeps {
         let pair = direction ^ (turn / 2) << 1;
         fine.relax(x, source, if turn % 2 == 0 { pair } else { !pair });
     }
 }
 
 impl Coarse {
-    fn new(fine: &Lines, ratios: &[usize]) -> Self {
+    fn new(fine: &Lines, ratios: &[usize], noisy: &[bool]) -> Self {
         let merge = |(&(nodes, periodic), &ratio): (&(usize, bool), &usize)| {
             (nodes.div_ceil(ratio), periodic)
         };
@@ -129,9 +112,15 @@ impl Coarse {
         let start = |parent| {
             children.partition_point(|&child| (parent_of_line[child as usize] as usize) < parent)
         };
+        let parts = [(BACK, 2)].into_iter().chain((SIDES..).step_by(2).zip(ratios.iter().copied()));
         Self {
             first_child: (0..=lines.count).map(start).collect(),
             children,
+            diffusing: parts
+                .zip(noisy)
+                .filter(|((_, ratio), noisy)| **noisy && *ratio > 1)
+                .map(|((part, _), _)| part)
+                .collect(),
             parent_of_line,
             source: Aligned::zeros(lines.padded()),
             solution: Aligned::zeros(lines.padded()),
@@ -170,6 +159,9 @@ impl Coarse {
                     }
                     for (part, sums) in row.chunks_mut(lines.width).zip(sums.chunks(width)) {
                         sum_pairs(simd, part, sums);
+                    }
+                    for &part in &self.diffusing {
+                        halve_diffusion(&mut row[part * lines.width..][..2 * lines.width]);
                     }
                     *live = row::factor(simd, row, lines.width);
                 }
@@ -212,6 +204,16 @@ impl Coarse {
                 }
             });
         });
+    }
+}
+
+/// Summing keeps a drift right on a grid of twice the step, but leaves a diffusion twice too strong.
+#[inline(always)]
+fn halve_diffusion(rates: &mut [f32]) {
+    let (down, up) = rates.split_at_mut(rates.len() / 2);
+    for (down, up) in down.iter_mut().zip(up) {
+        let excess = 0.5 * if *down < *up { *down } else { *up };
+        (*down, *up) = (*down - excess, *up - excess);
     }
 }
 

@@ -3,15 +3,20 @@
 use control_core::{Observer, Progress};
 
 use super::iterate::{Check, Iterate, Swept};
+use super::multigrid::SWEEPS_PER_CYCLE;
 use crate::Stop;
 use crate::model::Model;
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |s| s.parse().unwrap())
-}
-
 /// The most sweeps that one evaluation of a policy may take.
 const SWEEPS_PER_EVALUATION: usize = 400;
+/// How far an evaluation shrinks its residual. The next policy would undo any more.
+const USUAL_GOAL: f64 = 0.1;
+/// The most sweeps between looks at their progress.
+const LONGEST_ROUND: usize = 8;
+/// The sweeps over which their pace is judged.
+const PACE_WINDOW: usize = 12;
+/// Sweeps that shrink the changes by less than this each are slower than policy iteration.
+const SLOWEST_PACE: f64 = 0.9;
 
 /// One solve, across all its grids.
 pub struct Run<'a> {
@@ -25,6 +30,8 @@ pub struct Run<'a> {
     pub sweeps: usize,
     turns: usize,
     directions: usize,
+    /// The total change in each round of sweeps on the present grid.
+    changes: Vec<f64>,
 }
 
 impl<'a> Run<'a> {
@@ -37,6 +44,7 @@ impl<'a> Run<'a> {
             progress: Progress { task: "solving", fraction: 0.0 },
             sweeps: 0,
             turns: 0,
+            changes: Vec::new(),
             directions: 1 << model.lines.outer.len(),
         }
     }
@@ -70,92 +78,82 @@ impl<'a> Run<'a> {
         tolerance: f64,
         max_sweeps: usize,
     ) -> (Check, Stop) {
-        self.sweeps = 0;
-        let clock = std::time::Instant::now();
+        (self.sweeps, self.changes) = (0, Vec::new());
         let target = |check: &Check| (tolerance * check.range).max(2.0 * check.rounding);
         let share = model.grid().nodes() as f64 / self.nodes as f64;
-        let mut first_error = None;
-        let mut evaluations = 0;
-        let mut goal = knob("ETA", 0.1);
-        let mut between = knob("NL", 0.0) as usize;
-        if knob("PRE", 0.0) > 0.0 {
-            self.sweep(iterate, knob("PRE", 0.0) as usize, max_sweeps);
-        }
+        let (mut first_excess, mut newton) = (None, Newton::new());
         loop {
             let check = iterate.check(!self.sweeps_suffice);
-            let excess = check.error() / target(&check);
-            if knob("V", 0.0) >= 1.0 / share.sqrt() {
-                eprintln!(
-                    "{:?} {:.1?} sweeps {} excess {excess:.1e} goal {goal:.1e}",
-                    model.grid().shape(),
-                    clock.elapsed(),
-                    self.sweeps
-                );
-            }
             if check.error() <= target(&check) {
-                if knob("V", 0.0) >= 0.5 && share > 0.05 {
-                    eprintln!(
-                        "{:?} inner {} {:.1?} sweeps {} evals {evaluations}",
-                        model.grid().shape(),
-                        model.inner,
-                        clock.elapsed(),
-                        self.sweeps
-                    );
-                }
                 return (check, Stop::Converged);
             }
-            let done = 1.0 - excess.ln() / first_error.get_or_insert(excess).ln();
+            let excess = check.error() / target(&check);
+            let done = 1.0 - excess.ln() / first_excess.get_or_insert(excess).ln();
             self.progress.fraction = self.progress.fraction.max(share * (0.25 + 0.75 * done));
             if !self.may_go_on(max_sweeps) {
-                return (
-                    check,
-                    if self.interrupted { Stop::Interrupted } else { Stop::OutOfSweeps },
-                );
+                let stop = if self.interrupted { Stop::Interrupted } else { Stop::OutOfSweeps };
+                return (check, stop);
             }
             if self.sweeps_suffice {
                 self.sweep_while_quick(iterate, target(&check), max_sweeps);
                 continue;
             }
             let limit = max_sweeps.min(self.sweeps + SWEEPS_PER_EVALUATION);
-            let direction =
-                if knob("ROT", 0.0) > 0.0 { evaluations << 1 } else { knob("DIR", 0.0) as usize };
-            let shrunk = iterate.evaluate(goal.max(0.3 / excess), direction, || {
+            let shrunk = iterate.evaluate(newton.goal(excess), newton.steps << 1, || {
                 let allowed = self.may_go_on(limit);
-                self.sweeps += 2 * usize::from(allowed);
+                self.sweeps += SWEEPS_PER_CYCLE * usize::from(allowed);
                 allowed
             });
-            evaluations += 1;
-            goal = (goal * knob("DECAY", 1.0)).max(1e-3);
-            if shrunk.is_nan() || shrunk > 0.5 {
-                between = (2 * between).max(self.directions);
-            }
-            self.sweep(iterate, between, max_sweeps);
+            self.sweep(iterate, newton.sweeps_after(shrunk, self.directions), max_sweeps);
         }
     }
 
     /// Sweeps until the bracket may be within `target`, or until sweeps prove too slow.
     fn sweep_while_quick(&mut self, iterate: &mut Iterate<'_>, target: f64, max_sweeps: usize) {
-        let mut changes = Vec::new();
-        while self.may_go_on(max_sweeps) {
-            let swept = self.sweep(iterate, self.directions, max_sweeps);
-            if knob("V", 0.0) >= 100.0 {
-                eprintln!(
-                    "  {} res {:.1e} change {:.1e}",
-                    self.sweeps,
-                    swept.residual / target,
-                    swept.change
-                );
-            }
+        let round = self.directions.min(LONGEST_ROUND);
+        let rounds = PACE_WINDOW.div_ceil(round);
+        while self.sweeps_suffice && self.may_go_on(max_sweeps) {
+            let swept = self.sweep(iterate, round, max_sweeps);
+            let earlier = self.changes.iter().rev().nth(rounds - 1).unwrap_or(&f64::INFINITY);
+            let expected = earlier * SLOWEST_PACE.powi((rounds * round) as i32);
+            self.sweeps_suffice = swept.change < expected;
+            self.changes.push(swept.change);
             if swept.residual <= 10.0 * target {
                 return;
             }
-            changes.push(swept.change);
-            if let [.., earlier, _, _, latest] = changes[..]
-                && latest > knob("SLOW", 0.4) * earlier
-            {
-                self.sweeps_suffice = false;
-                return;
-            }
         }
+    }
+}
+
+/// How hard each step of policy iteration works. Rough steps are quickest, but only exact ones,
+/// or else sweeps, are sure to converge, so it falls back on those when it stops gaining.
+struct Newton {
+    steps: usize,
+    least_excess: f64,
+    /// Steps in a row that have not halved the bracket.
+    stalls: i32,
+    /// Sweeps to follow every step, once an evaluation has failed.
+    rescue: usize,
+}
+
+impl Newton {
+    fn new() -> Self {
+        Self { steps: 0, least_excess: f64::INFINITY, stalls: 0, rescue: 0 }
+    }
+
+    /// The goal of the next evaluation, when the bracket is `excess` times too wide.
+    fn goal(&mut self, excess: f64) -> f64 {
+        self.stalls = if excess < 0.5 * self.least_excess { 0 } else { self.stalls + 1 };
+        (self.steps, self.least_excess) = (self.steps + 1, excess.min(self.least_excess));
+        (USUAL_GOAL * 0.3_f64.powi((self.stalls - 1).clamp(0, 8))).max(0.3 / excess)
+    }
+
+    /// The sweeps to follow an evaluation that `shrunk` its residual by so much.
+    fn sweeps_after(&mut self, shrunk: f64, directions: usize) -> usize {
+        if shrunk.is_nan() || shrunk > 0.5 {
+            self.rescue = (2 * self.rescue).max(directions);
+        }
+        // A switching surface that crawls a node a step is moved far by a sweep.
+        self.rescue.max(if self.stalls > 2 { 2 } else { 0 })
     }
 }
