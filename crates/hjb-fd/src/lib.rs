@@ -34,6 +34,7 @@
 //! Work runs on rayon's current pool, and no result depends on the number of threads.
 
 mod actions;
+mod cell;
 mod error;
 mod grid;
 mod grid_error;

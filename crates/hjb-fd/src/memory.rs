@@ -1,7 +1,7 @@
 //! Refusing a grid that cannot fit, before any time is spent on it.
 
 use crate::model::lines::LANES;
-use crate::{Error, Grid};
+use crate::{Error, Grid, Model, Scheme};
 
 /// The most nodes that a grid may have, whatever the memory.
 pub const MAX_NODES: usize = 1 << 32;
@@ -16,7 +16,7 @@ pub(crate) struct Budget {
 impl Budget {
     /// Starts with what the solver itself needs on `grid`.
     pub fn new(grid: &Grid, limit: Option<u64>) -> Result<Self, Error> {
-        let nodes: f64 = grid.shape().iter().map(|&nodes| nodes as f64).product();
+        let nodes = count(grid.shape());
         let longest = grid.shape().iter().copied().max().unwrap_or(LANES) as f64;
         let padding = (longest / LANES as f64).ceil() * LANES as f64 / longest;
         // Values, Krylov vectors and the policy; then the frozen rates, on every level.
@@ -37,15 +37,39 @@ impl Budget {
         while available > 1.0 && !can_reserve(available) {
             available *= 0.9;
         }
-        // The rest is room for the model's tables, which may not have been counted yet.
-        let share = 0.7 * available / self.needed;
-        Err(Error::TooLarge {
-            nodes: self.shape.clone(),
-            needed: self.needed,
-            available,
-            would_fit: shrink(&self.shape, share),
-        })
+        Err(too_large(&self.shape, self.needed, available))
     }
+}
+
+fn too_large(shape: &[usize], needed: f64, available: f64) -> Error {
+    // The rest is room for what has not been counted yet, and for other programs.
+    let would_fit = shrink(shape, 0.7 * available / needed);
+    Error::TooLarge { nodes: shape.to_vec(), needed, available, would_fit }
+}
+
+/// The model that `build` makes, if it fits.
+///
+/// A refusal comes before the model's tables are counted, and they can be most of the need. So a
+/// small model is then built, to tell the whole need and a size that really fits.
+pub(crate) fn build_within(
+    scheme: &Scheme,
+    build: impl Fn(&Scheme, &mut Budget) -> Result<Model, Error>,
+) -> Result<Model, Error> {
+    const PILOT_PAIRS: f64 = (1 << 19) as f64;
+    let built = scheme.budget().and_then(|mut budget| build(scheme, &mut budget));
+    let Err(Error::TooLarge { nodes, needed, available, .. }) = built else { return built };
+    let pairs = count(&nodes) * scheme.actions().count() as f64;
+    let pilot = scheme.grid().with_shape(&shrink(&nodes, PILOT_PAIRS / pairs))?;
+    let pilot = scheme.clone().with_grid(pilot);
+    let whole = Budget::new(pilot.grid(), None).and_then(|mut budget| {
+        build(&pilot, &mut budget)?;
+        Ok(budget.needed / count(pilot.grid().shape()) * count(&nodes))
+    });
+    Err(too_large(&nodes, whole.unwrap_or(needed).max(needed), available))
+}
+
+fn count(shape: &[usize]) -> f64 {
+    shape.iter().map(|&nodes| nodes as f64).product()
 }
 
 /// Whether the allocator grants this much. No page is touched.
@@ -58,7 +82,6 @@ fn can_reserve(bytes: f64) -> bool {
 
 /// A shape of the same proportions with at most `share` of the nodes, or else the least there is.
 pub(crate) fn shrink(shape: &[usize], share: f64) -> Vec<usize> {
-    let count = |shape: &[usize]| shape.iter().map(|&nodes| nodes as f64).product::<f64>();
     let mut factor = share.powf(1.0 / shape.len() as f64).min(1.0);
     loop {
         let smaller: Vec<usize> =

@@ -2,7 +2,7 @@
 
 use control_core::{ContinuousSystem, InvalidArgument, Policy, Quantity};
 
-use crate::memory::Budget;
+use crate::memory::{self, Budget};
 use crate::model::{self, Model, Pair};
 use crate::{Actions, Error, Grid, Solution, Solver};
 
@@ -68,7 +68,9 @@ impl Scheme {
     /// The decision process of `system`.
     pub fn discretise(&self, system: &dyn ContinuousSystem) -> Result<Model, Error> {
         match self.form {
-            Form::Regular => model::tabulate(self, system, &mut self.budget()?),
+            Form::Regular => {
+                memory::build_within(self, |scheme, budget| model::tabulate(scheme, system, budget))
+            }
             Form::Printed => self.pair_by_pair(system, |_, action, out| {
                 out.copy_from_slice(self.actions.get(action));
                 Ok(())

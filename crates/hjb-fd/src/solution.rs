@@ -6,8 +6,8 @@ use control_core::{Interval, InvalidArgument, Policy, PolicyError};
 use ndarray::{ArrayD, ArrayViewD, IxDyn};
 use serde::{Deserialize, Serialize};
 
-use crate::grid::Between;
-use crate::{Actions, Error, Grid, MAX_DIMENSION, Model};
+use crate::cell::Cell;
+use crate::{Actions, Error, Grid, Model};
 
 /// The entry of [`Solution::policy`] at a node that has no action.
 pub const NO_ACTION: u16 = u16::MAX;
@@ -112,7 +112,7 @@ fn shaped<T>(grid: &Grid, nodes: Vec<T>) -> ArrayD<T> {
     ArrayD::from_shape_vec(IxDyn(grid.shape()), nodes).expect("there is one entry for each node")
 }
 
-fn flat<T>(array: &ArrayD<T>) -> &[T] {
+pub(crate) fn flat<T>(array: &ArrayD<T>) -> &[T] {
     array.as_slice().unwrap_or_default()
 }
 
@@ -206,86 +206,19 @@ impl Solution {
     /// A periodic coordinate may be any number of turns off. Any other that lies outside its axis
     /// is an [`Error::OffGrid`]: nothing is extrapolated.
     pub fn value(&self, state: &[f64]) -> Result<f64, Error> {
-        self.cell(state)?.value().ok_or_else(|| Error::NoData { state: state.to_vec() })
+        Cell::around(self, state)?.value().ok_or_else(|| Error::NoData { state: state.to_vec() })
     }
 
     /// The action at `state`: the one with the most interpolation weight among the nodes around.
     ///
     /// It is always one of [`actions`](Self::actions). A mean of them could be worse than any,
     /// as between turning left and turning right.
+    ///
+    /// Beside an exit that is worse than every other node around, such as an obstacle, it is the
+    /// action of the worst of those nodes. The best have passed the obstacle, and would cut its
+    /// corner.
     pub fn action(&self, state: &[f64]) -> Result<&[f64], Error> {
-        self.cell(state)?.action().ok_or_else(|| Error::NoData { state: state.to_vec() })
-    }
-
-    #[inline]
-    pub(crate) fn cell(&self, state: &[f64]) -> Result<Cell<'_>, Error> {
-        let grid = self.grid();
-        grid.check_state(state)?;
-        let mut sides = [Between::default(); MAX_DIMENSION];
-        for (axis, &coordinate) in state.iter().enumerate() {
-            sides[axis] = grid.locate(axis, coordinate)?;
-        }
-        Ok(Cell { parts: &self.0, sides })
-    }
-}
-
-/// The box of nodes around a state.
-pub(crate) struct Cell<'a> {
-    parts: &'a SolutionParts,
-    sides: [Between; MAX_DIMENSION],
-}
-
-impl<'a> Cell<'a> {
-    /// Each node, with its weight in multilinear interpolation.
-    #[inline]
-    fn corners(&self) -> impl Iterator<Item = (usize, f64)> {
-        let shape = self.parts.grid.shape();
-        (0..1_usize << shape.len()).map(move |corner| {
-            let axes = shape.iter().zip(&self.sides).enumerate();
-            axes.fold((0, 1.0), |(node, weight), (axis, (nodes, side))| match corner >> axis & 1 {
-                0 => (node * nodes + side.below, weight * (1.0 - side.share)),
-                _ => (node * nodes + side.above, weight * side.share),
-            })
-        })
-    }
-
-    fn value(&self) -> Option<f64> {
-        let (values, mut sum, mut total) = (flat(&self.parts.values), 0.0, 0.0);
-        for (node, weight) in self.corners() {
-            if !values[node].is_nan() {
-                (sum, total) = (sum + weight * values[node], total + weight);
-            }
-        }
-        (total > 0.0).then(|| sum / total)
-    }
-
-    pub fn action(&self) -> Option<&'a [f64]> {
-        let (policy, frontier) = (flat(&self.parts.policy), flat(&self.parts.frontier));
-        let (mut best, mut next) = (None, 0);
-        // Each pass counts the votes of the least action from `next` on, so no table is allocated.
-        while next != NO_ACTION {
-            let (mut least, mut votes, mut second) = (NO_ACTION, 0.0, NO_ACTION);
-            for (node, weight) in self.corners().filter(|&(node, _)| policy[node] >= next) {
-                // Nodes in an exit only break ties, since no run goes on from them.
-                let weight = if frontier[node] { weight * 1e-18 } else { weight };
-                match policy[node] {
-                    action if action < least => (second, least, votes) = (least, action, weight),
-                    action if action == least => votes += weight,
-                    action => second = second.min(action),
-                }
-            }
-            if least != NO_ACTION && best.is_none_or(|(_, most)| votes > most) {
-                best = Some((least, votes));
-            }
-            next = second;
-        }
-        best.map(|(action, _)| self.parts.actions.get(action.into()))
-    }
-
-    pub fn is_nearest_to_exit(&self) -> bool {
-        let axes = self.parts.grid.shape().iter().zip(&self.sides);
-        flat(&self.parts.frontier)
-            [axes.fold(0, |node, (nodes, side)| node * nodes + side.nearest())]
+        Cell::around(self, state)?.action().ok_or_else(|| Error::NoData { state: state.to_vec() })
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::cli::Shared;
 use crate::error::excerpt;
 use crate::files::OutputFile;
-use crate::grid::{self, explain, saved};
+use crate::grid::{self, ValueSummary, explain, saved};
 use crate::output::{self, Table, count, counted, number, significant, warn};
 use crate::problem::Problem;
 use crate::progress::Watcher;
@@ -122,13 +122,7 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
         file.write(plot::rollout::figure(&problem, &solution, &trace)?)?;
     }
     if shared.json { output::print_json(&report) } else { output::print(&report) }?;
-    if let [Run { end: End::OutOfTime, near_exit: Some(time), .. }] = runs[..] {
-        warn(format_args!(
-            "at time {} the run was within half a cell of an exit, but it reached none; if the \
-             exit is meant, widen it to a few cells or use more nodes",
-            number(time)
-        ));
-    }
+    warn_of_shortfall(&report, &runs, &solution);
     runs.iter().find_map(|run| cut_short(&problem, run)).map_or(Ok(()), Err)
 }
 
@@ -149,6 +143,21 @@ fn discount_rate(problem: &Problem, solution: &Solution) -> f64 {
         warn(format_args!("`predicted` is for a discount rate of {saved}, `achieved` for {rate}"));
     }
     rate
+}
+
+/// The scheme blurs the motion over a cell, so it can count on what the true system cannot do.
+fn warn_of_shortfall(report: &Report<'_>, runs: &[Run], solution: &Solution) {
+    let ValueSummary { min, max, .. } = ValueSummary::of(solution);
+    let margin = 0.1 * (max - min) + 3.0 * report.standard_error.unwrap_or(0.0);
+    let Some(total) = report.remaining.map(|rest| report.achieved + rest) else { return };
+    if report.predicted - total <= margin + 1e-3 * report.predicted.abs() {
+        return;
+    }
+    warn("the policy earns far less than predicted: the grid is too coarse, or the system differs");
+    if let [Run { end: End::OutOfTime, near_exit: Some(time), .. }] = runs {
+        let time = number(*time);
+        warn(format_args!("at time {time} it just missed an exit, which may be too thin to hit"));
+    }
 }
 
 fn cut_short(problem: &Problem, run: &Run) -> Option<Error> {

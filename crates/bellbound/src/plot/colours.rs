@@ -6,8 +6,7 @@ use ndarray::ArrayView1;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Canvas, Drawn, FONT};
-use crate::output::significant;
+use super::{Canvas, Drawn, FONT, series};
 use crate::problem::Action;
 
 /// Few enough that their borders show as contours, and that the image packs small.
@@ -104,7 +103,9 @@ impl Colours {
             _ => {
                 let Range { start, end } = self.range();
                 let scale = plotters::coord::types::RangedCoordf64::from(start..end);
-                let tick = |value: f64| ((value - start) / (end - start), significant(value, 10));
+                let tick = |value: f64| {
+                    ((value - start) / (end - start), series::tick(value, &(start..end)))
+                };
                 scale.key_points(8).into_iter().map(tick).collect()
             }
         };

@@ -18,6 +18,12 @@ pub(super) fn heights(colours: &Colours) -> Range<f64> {
     super::range_of([colours.range().start, colours.range().end])
 }
 
+/// The label of a tick on an axis over `range`. Rounding can leave the one at 0 a little off.
+pub(super) fn tick(value: f64, range: &Range<f64>) -> String {
+    let is_zero = value.abs() < 1e-9 * (range.end - range.start);
+    crate::output::significant(if is_zero { 0.0 } else { value }, 10)
+}
+
 /// Draws the axes and their names. Labels of actions, if `colours` has any, replace numbers.
 pub(super) fn axes(
     chart: &mut Chart<'_, '_>,
@@ -25,12 +31,13 @@ pub(super) fn axes(
     up: &str,
     colours: Option<&Colours>,
 ) -> Drawn {
+    let (columns, rows) = (chart.x_range(), chart.y_range());
     let label = |value: &f64| match colours {
         Some(Colours::Levels(levels)) if levels.iter().any(|l| l.1.parse::<f64>().is_err()) => {
             let level = levels.iter().find(|level| (level.0 - value).abs() < 1e-9);
             level.map(|level| level.1.clone()).unwrap_or_default()
         }
-        _ => super::tick(value),
+        _ => tick(*value, &rows),
     };
     let ticks = (chart.plotting_area().dim_in_pixel().1 as usize / 30).max(5);
     (chart.configure_mesh().disable_mesh())
@@ -40,7 +47,7 @@ pub(super) fn axes(
         .y_desc(up)
         .label_style((FONT, 14))
         .axis_desc_style((FONT, 16))
-        .x_label_formatter(&super::tick)
+        .x_label_formatter(&|value| tick(*value, &columns))
         .y_label_formatter(&label)
         .draw()
 }

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use self::motion::Motion;
 use self::results::Recorder;
 pub use self::results::{End, Run, Runs, Trace};
+use crate::cell::Cell;
 use crate::{Error, Solution};
 
 /// The default duration, in units of 1/λ. Less than a millionth of the discount is then left.
@@ -201,7 +202,8 @@ impl<'a> Rollout<'a> {
                 achieved += discount(time) * exit.reward;
                 break End::Exit(exit);
             }
-            let cell = self.solution.cell(&state).ok().filter(|_| !motion.has_escaped(&state));
+            let cell =
+                Cell::around(self.solution, &state).ok().filter(|_| !motion.has_escaped(&state));
             let Some(cell) = cell else { break End::OffGrid };
             if taken == steps {
                 break End::OutOfTime;
