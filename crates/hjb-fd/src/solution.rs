@@ -237,6 +237,10 @@ impl Policy for Solution {
         0
     }
 
+    fn jumps(&self) -> bool {
+        true
+    }
+
     fn enclose(&self, _stage: usize, states: &[Interval], actions: &mut [Interval]) -> bool {
         /// Past this many nodes, a box is taken to hold every action.
         const MOST_NODES: usize = 1 << 12;

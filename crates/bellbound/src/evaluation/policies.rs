@@ -102,7 +102,7 @@ impl Policy for Candidate<'_> {
     }
 
     fn jumps(&self) -> bool {
-        matches!(self.named.kind, PolicyKind::Solution(_)) || self.inner.jumps()
+        self.inner.jumps()
     }
 
     fn enclose(&self, stage: usize, states: &[Interval], actions: &mut [Interval]) -> bool {

@@ -7,4 +7,7 @@ pub mod harness;
 mod learn;
 mod logs;
 mod problem_file;
+mod rollout;
 mod sample;
+mod saved;
+mod solve;
