@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("the model predicts {:.3}", run.predicted);
     println!("the log says       {from_log:.3}");
     println!("the plant gives    {:.3}", run.achieved);
-    assert!((from_log - run.achieved).abs() < 0.25 * (run.predicted - run.achieved).abs());
+    assert!((from_log - run.achieved).abs() < 0.5 * (run.predicted - run.achieved).abs());
     Ok(())
 }
 

@@ -1,14 +1,21 @@
 //! How far a solution may be from the true value function.
 
+use ndarray::{Slice, Zip};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Grid, InvalidArgument, MAX_DIMENSION, Solution};
 
-/// The scheme is of first order, so that a higher one is an accident of the grids.
-const GREATEST_ORDER: f64 = 1.0;
+/// The scheme is of first order at best. Changes that shrink much faster than that come from grids
+/// too coarse to extrapolate from.
+const BELIEVABLE_ORDER: f64 = 1.1;
+/// The order that is then assumed: the usual one for a value function with kinks.
+const CAUTIOUS_ORDER: f64 = 0.5;
 /// Below this, the changes shrink too slowly for their sum to be told.
 const LEAST_ORDER: f64 = 0.15;
+/// The greatest rise between neighbours falls with the step, at order 1, if V has a bounded slope.
+/// Below this order there is a cliff, whose error hardly shows in the changes as it sharpens.
+const RESOLVED_ORDER: f64 = 0.75;
 /// The fewest nodes on an axis that leave two coarser grids with some meaning.
 const LEAST_NODES: usize = 9;
 
@@ -36,7 +43,7 @@ const LEAST_NODES: usize = 9;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GridError {
-    /// At the worst node.
+    /// At the worst node. It has no estimate if V has a jump, or is steeper than the grid resolves.
     pub max: Extrapolation,
     /// As a mean over the nodes.
     pub mean: Extrapolation,
@@ -52,7 +59,7 @@ pub struct Extrapolation {
     /// solver's own error.
     pub order: Option<f64>,
     /// The sum of all the changes that finer grids would still bring. There is none if they do not
-    /// shrink, as where V jumps or the grid is far too coarse.
+    /// shrink, as on a grid that is far too coarse.
     pub estimate: Option<f64>,
 }
 
@@ -73,7 +80,12 @@ impl GridError {
         let ratios = grid.steps().into_iter().zip(coarse.grid().steps()).map(|(a, b)| b / a);
         let ratio = ratios.product::<f64>().powf(0.5 / grid.dimension() as f64);
         let noise = solution.error_bound() + middle.error_bound();
-        let [max, mean] = [0, 1].map(|norm| extrapolate(earlier[norm], later[norm], ratio, noise));
+        let [mut max, mean] =
+            [0, 1].map(|norm| extrapolate(earlier[norm], later[norm], ratio, noise));
+        let flattening = (greatest_rise(&middle) / greatest_rise(solution)).log(ratio);
+        if max.change > noise && flattening < RESOLVED_ORDER {
+            max.estimate = None;
+        }
         Ok(Self { max, mean })
     }
 }
@@ -83,8 +95,20 @@ fn extrapolate(earlier: f64, change: f64, ratio: f64, noise: f64) -> Extrapolati
         return Extrapolation { change, order: None, estimate: Some(noise) };
     }
     let order = (earlier.max(noise) / change).log(ratio);
-    let rest = change / (ratio.powf(order.min(GREATEST_ORDER)) - 1.0);
+    let assumed = if order > BELIEVABLE_ORDER { CAUTIOUS_ORDER } else { order.min(1.0) };
+    let rest = change / (ratio.powf(assumed) - 1.0);
     Extrapolation { change, order: Some(order), estimate: (order >= LEAST_ORDER).then_some(rest) }
+}
+
+/// The greatest difference between the values at two neighbours.
+fn greatest_rise(solution: &Solution) -> f64 {
+    let values = solution.values();
+    let along = |axis| {
+        let below = values.slice_axis(ndarray::Axis(axis), Slice::from(..-1));
+        let above = values.slice_axis(ndarray::Axis(axis), Slice::from(1..));
+        Zip::from(below).and(above).fold(0.0, |most, a, b| f64::max(most, (a - b).abs()))
+    };
+    (0..values.ndim()).map(along).fold(0.0, f64::max)
 }
 
 /// The greatest and the mean difference, over the nodes of `coarse` where both have a value.

@@ -4,20 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::ValueEnum;
-use hjb_fd::{
-    Actions, ContinuousSystem, Extrapolation, Form, GridError, Policy, Scheme, Solution, Solver,
-    Stop,
-};
+use hjb_fd::{Actions, Extrapolation, GridError, Policy, Scheme, Solution, Stop};
 use ndarray::Array2;
 use serde::Serialize;
 
 use crate::cli::Shared;
-use crate::files::OutputFile;
+use crate::grid::options::{Options, Query, describe_queries};
 use crate::grid::{self, ValueSummary, explain, saved};
-use crate::output::{self, Table, counted, number, significant};
-use crate::plot::Slice;
-use crate::plot::field::{self, Field};
+use crate::output::{self, Table, counted, significant};
 use crate::problem::{NamedPolicy, PolicyKind, Problem};
 use crate::progress::Watcher;
 use crate::{Error, Result};
@@ -28,21 +22,8 @@ pub struct Args {
     /// The problem file
     #[arg(value_name = "PROBLEM.toml")]
     problem: PathBuf,
-    /// Nodes on every axis, or on each [default: the file's]
-    #[arg(long, value_name = "N[,N...]", value_delimiter = ',')]
-    nodes: Vec<usize>,
-    /// Save the value and the policy
-    #[arg(long, value_name = "V.npz")]
-    out: Option<PathBuf>,
-    /// Draw the value and the policy
-    #[arg(long, value_name = "F.svg")]
-    plot: Option<PathBuf>,
-    /// Hold these states fixed in the plot
-    #[arg(long, value_name = "NAME=VALUE[,...]", value_delimiter = ',', requires = "plot")]
-    slice: Vec<String>,
-    /// Print the value and the action at this state (may be repeated)
-    #[arg(long, value_name = "X[,X...]", allow_hyphen_values = true)]
-    at: Vec<String>,
+    #[command(flatten)]
+    options: Options,
     /// Estimate the distance to the true value, from two coarser grids
     #[arg(long)]
     grid_error: bool,
@@ -52,23 +33,6 @@ pub struct Args {
     /// Start from a saved solution on the same ranges, with any number of nodes
     #[arg(long, value_name = "V.npz")]
     warm_start: Option<PathBuf>,
-    /// Stop within this share of the value's range
-    #[arg(long, value_name = "SHARE", default_value = "1e-6", allow_negative_numbers = true)]
-    tolerance: f64,
-    /// Give up after this many sweeps, and keep the best answer
-    #[arg(long, value_name = "N", default_value_t = 100_000)]
-    max_sweeps: usize,
-    /// Which form of Munos's scheme to solve
-    #[arg(long, value_enum, default_value_t = FormName::Regular)]
-    form: FormName,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum FormName {
-    /// Equation (3) solved for V, which holds at an equilibrium too
-    Regular,
-    /// Equations (4) and (5), for a system that is never slow
-    Printed,
 }
 
 #[derive(Serialize)]
@@ -88,40 +52,18 @@ struct Report<'a> {
     at: Vec<Query>,
 }
 
-#[derive(Serialize)]
-struct Query {
-    state: Vec<f64>,
-    value: f64,
-    action: Option<Vec<f64>>,
-}
-
 /// Solves, saves and reports. An unfinished answer is saved and reported too, before the error.
 pub fn run(args: &Args, shared: &Shared) -> Result<()> {
     let problem = Problem::load(&args.problem, &shared.set)?;
-    let explain = |error| explain(&problem, error);
-    let inputs = problem.inputs().into_iter().chain(args.warm_start.clone());
-    let [out, plot] = OutputFile::each([&args.out, &args.plot], inputs)?;
     let named = args.policy.as_ref().map(|name| pick(&problem, name.as_deref())).transpose()?;
     let policy = named.map(|named| stationary(&problem, named)).transpose()?;
     let start = args.start(&problem)?;
     let scheme = args.scheme(&problem)?;
-    let slices = Slice::choose(&problem, scheme.grid(), &args.slice)?;
-    let states = args.states(&problem, &scheme)?;
+    let requests = args.options.requests(&problem, scheme.grid(), args.warm_start.as_ref())?;
     let Answer { solution, grid_error, seconds } =
         args.compute(&problem, &scheme, policy.as_deref(), start)?;
 
-    if let Some(file) = &out {
-        saved::save(file, &problem, &solution, &[])?;
-    }
-    if let Some(file) = &plot {
-        let fields = Field::value_and_policy(&problem, &solution);
-        file.write(field::figure(&problem, solution.grid(), &slices, &fields)?)?;
-    }
-    let query = |state: Vec<f64>| {
-        let has_ended = problem.exits().exit(&state).is_some();
-        let action = solution.action(&state).ok().filter(|_| !has_ended).map(Vec::from);
-        Ok(Query { value: solution.value(&state)?, action, state })
-    };
+    requests.write(&solution, &[], Vec::new)?;
     let report = Report {
         problem: &problem,
         solution: &solution,
@@ -133,13 +75,16 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
         finished: solution.stop() == Stop::Converged,
         sweeps: solution.sweeps(),
         seconds,
-        at: states.into_iter().map(query).collect::<Result<_, _>>().map_err(explain)?,
+        at: requests.queries(&solution),
     };
     if shared.json { output::print_json(&report) } else { output::print(&report) }?;
     grid_error.map_err(|cause| {
-        Error::no_answer(format!("cannot estimate the grid error: {}", explain(cause).message()))
+        Error::no_answer(format!(
+            "cannot estimate the grid error: {}",
+            explain(&problem, cause).message()
+        ))
     })?;
-    grid::check_finished(&solution).map_err(|error| match &args.out {
+    grid::check_finished(&solution).map_err(|error| match &args.options.out {
         Some(path) => error.help(format!("go on with --warm-start {}", path.display())),
         None => error,
     })
@@ -169,10 +114,7 @@ impl Args {
         let model = discretise(scheme).map_err(|error| explain(problem, error))?;
         grid::check_exits(problem, model.nodes_by_exit())?;
         let watcher = Watcher::start();
-        let solver = Solver::new()
-            .with_tolerance(self.tolerance)
-            .with_max_sweeps(self.max_sweeps)
-            .with_observer(&watcher);
+        let solver = self.options.solver().with_observer(&watcher);
         let solved = start.as_ref().map_or(solver, |start| solver.with_start(start)).solve(&model);
         drop((model, start));
         let solution = grid::best_answer(problem, solved)?;
@@ -201,27 +143,12 @@ impl Args {
         let scheme = if self.policy.is_some() {
             // A given policy brings its own actions, so the file need not list any.
             let unused = Actions::new(Array2::zeros((1, problem.actions.len())).view())?;
-            let grid = grid::grid(problem, &self.nodes)?;
+            let grid = grid::grid(problem, &self.options.nodes)?;
             grid::scheme_with(grid, unused, problem.discount_rate(None)?)?
         } else {
-            grid::scheme(problem, &self.nodes, None)?
+            grid::scheme(problem, &self.options.nodes, None)?
         };
-        Ok(scheme.with_form(match self.form {
-            FormName::Regular => Form::Regular,
-            FormName::Printed => Form::Printed,
-        }))
-    }
-
-    /// The states of `--at`, checked before any long work.
-    fn states(&self, problem: &Problem, scheme: &Scheme) -> Result<Vec<Vec<f64>>> {
-        let on_grid = |text: &String| {
-            let state = grid::parse_state(problem, "--at", text)?;
-            for (axis, &value) in state.iter().enumerate() {
-                scheme.grid().nearest(axis, value).map_err(|error| explain(problem, error))?;
-            }
-            Ok(state)
-        };
-        self.at.iter().map(on_grid).collect()
+        Ok(scheme.with_form(self.options.form()))
     }
 }
 
@@ -251,14 +178,12 @@ fn stationary(problem: &Problem, named: &NamedPolicy) -> Result<Box<dyn Policy>>
 }
 
 fn describe(error: Extrapolation) -> String {
-    match (error.estimate, error.order) {
-        (Some(estimate), Some(order)) => {
-            format!("about {} (order {})", significant(estimate, 2), significant(order, 2))
+    let change = significant(error.change, 2);
+    match error.estimate {
+        Some(estimate) => {
+            format!("about {} (the last change was {change})", significant(estimate, 2))
         }
-        (Some(estimate), None) => format!("about {} or less", significant(estimate, 2)),
-        (None, _) => {
-            format!("unknown (a change of {} is not shrinking)", significant(error.change, 2))
-        }
+        None => format!("unknown: too steep, or not yet settled (the last change was {change})"),
     }
 }
 
@@ -283,16 +208,6 @@ impl fmt::Display for Report<'_> {
         let state = if self.finished { "solved in" } else { "UNFINISHED after" };
         let (sweeps, seconds) = (counted(self.sweeps, "sweep"), significant(self.seconds, 2));
         table.field(state, format!("{sweeps}, {seconds} s"));
-        write!(out, "{table}")?;
-        if self.at.is_empty() {
-            return Ok(());
-        }
-        let mut table = Table::new();
-        table.row(["state", "value", "action"]);
-        for Query { state, value, action } in &self.at {
-            let action = action.as_ref().map_or("-".into(), |u| self.problem.describe_action(u));
-            table.row([self.problem.describe_state(state), number(*value), action]);
-        }
-        write!(out, "\n\n{table}")
+        write!(out, "{table}{}", describe_queries(self.problem, &self.at))
     }
 }

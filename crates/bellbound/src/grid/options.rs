@@ -73,11 +73,8 @@ impl Options {
         grid: &Grid,
         input: Option<&PathBuf>,
     ) -> Result<Requests<'a>> {
-        let mut used = problem.inputs();
-        used.extend(input.cloned());
-        let out = self.out.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
-        used.extend(self.out.clone());
-        let plot = self.plot.as_ref().map(|path| OutputFile::new(path, &used)).transpose()?;
+        let inputs = problem.inputs().into_iter().chain(input.cloned());
+        let [out, plot] = OutputFile::each([&self.out, &self.plot], inputs)?;
         let on_grid = |text: &String| {
             let state = parse_state(problem, "--at", text)?;
             for (axis, &value) in state.iter().enumerate() {

@@ -113,6 +113,7 @@ pub fn save(
     extra: &[(&str, ArrayViewD<'_, f64>)],
 ) -> Result<()> {
     file.write_with(|out| -> Fallible<()> {
+        out.stream_position().map_err(|_| "an .npz needs a file, not a pipe")?;
         let (mut zip, parts) = (ZipWriter::new(out), solution.parts());
         add(&mut zip, "format", aview0(&FORMAT))?;
         add(&mut zip, "about", aview1(&serde_json::to_vec(&About::of(problem, solution))?))?;

@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use super::{Colours, Drawn, FONT};
 
 /// A longer curve is drawn by the extremes of this many stretches.
-const STRETCHES: usize = 1500;
+const STRETCHES: usize = 400;
 
 pub(super) type Chart<'a, 'b> =
     ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;

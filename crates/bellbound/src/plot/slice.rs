@@ -45,7 +45,8 @@ impl Slice {
             return Ok(vec![Self { shown, held }]);
         };
         held.extend(later.iter().map(|&axis| (axis, grid.shape()[axis] / 2)));
-        let mut cuts = [1, 2, 3].map(|quarter| grid.shape()[third] * quarter / 4).to_vec();
+        let mut cuts =
+            [1, 2, 3].map(|quarter| grid.shape()[third].saturating_mul(quarter) / 4).to_vec();
         cuts.dedup();
         let cut = |index| Self { shown: shown.clone(), held: [&[(third, index)], &*held].concat() };
         Ok(cuts.into_iter().map(cut).collect())

@@ -80,14 +80,14 @@ fn damaged_foreign_and_later_files_are_refused() {
 fn a_solution_with_other_states_or_actions_is_refused() {
     for (from, to, phrase) in [
         ("speed", "pace", "the states are `angle`, `speed` there, and `angle`, `pace` here"),
-        ("\"boost\"", "\"extra\"", "the actions are"),
+        ("boost", "extra", "the actions are"),
         ("\"periodic\"", "\"wall\"", "the period of `angle`"),
         ("[\"left\", \"right\"]", "[\"right\", \"left\"]", "has labels"),
         ("[0, 0.5]", "[0, 0.25]", "boost = 0.5"),
     ] {
         let sandbox = first_format();
         let text = sandbox.read("p.toml");
-        sandbox.write("p.toml", text.replace(from, to).replace("+ boost", "+ 0"));
+        sandbox.write("p.toml", text.replace(from, to));
         sandbox.run(ROLLOUT).failure(2, &["solves another problem", phrase, "p.toml:"]);
     }
     let sandbox = edited("pendulum.toml", "[-3, 3]", "[-2, 2]");
