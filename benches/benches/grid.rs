@@ -29,7 +29,8 @@ fn usual(criterion: &mut Criterion) {
         let problem = load(&format!("../fixtures/problems/{name}.toml"));
         let scheme = grid::scheme(&problem, &[nodes], None).unwrap();
         let formulas = problem.system().unwrap();
-        for (written, system) in [("formulas", &formulas as &dyn ContinuousSystem), ("rust", rust)] {
+        for (written, system) in [("formulas", &formulas as &dyn ContinuousSystem), ("rust", rust)]
+        {
             group.bench_function(format!("{name}-{nodes}/{written}"), |bencher| {
                 bencher.iter(|| scheme.solve(system).unwrap());
             });
@@ -46,7 +47,8 @@ fn unusual(criterion: &mut Criterion) {
     paths.sort();
     for path in paths {
         let problem = Problem::load(&path, &[]).unwrap();
-        let (scheme, system) = (grid::scheme(&problem, &[], None).unwrap(), problem.system().unwrap());
+        let (scheme, system) =
+            (grid::scheme(&problem, &[], None).unwrap(), problem.system().unwrap());
         group.bench_function(path.file_stem().unwrap().to_string_lossy(), |bencher| {
             bencher.iter(|| scheme.solve(&system).unwrap());
         });
