@@ -32,7 +32,8 @@ pub struct Shared {
     pub threads: Option<u16>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+/// Reads `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE, such as g=9.8")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }

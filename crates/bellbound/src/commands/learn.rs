@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use hjb_fd::{ContinuousSystem, Coverage, Estimator, Learned, Learner, Scheme, Trajectories};
+use hjb_fd::{Coverage, Estimator, Learned};
 use serde::Serialize;
 
 use crate::cli::Shared;
+use crate::grid::learning::{learner, trajectories};
 use crate::grid::options::{Options, Query, describe_queries};
 use crate::grid::{self, ValueSummary, explain};
 use crate::log::{Account, Log};
 use crate::output::{self, Table, at_most, count, counted, number, significant};
 use crate::plot::Colours;
 use crate::plot::field::Field;
-use crate::problem::{FormulaSystem, Problem};
+use crate::problem::Problem;
 use crate::progress::Watcher;
 use crate::{Error, Result};
 
@@ -94,7 +95,15 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
     let (trajectories, account) = (trajectories(&problem, &log)?, log.account.clone());
     drop(log);
     let watcher = Watcher::start();
-    let learner = learner(args, &problem, &known, scheme, &account)?;
+    let mut learner = learner(&problem, &known, scheme, &account)?
+        .with_solver(args.options.solver())
+        .with_estimator(match args.estimator {
+            EstimatorName::Pooled => Estimator::Pooled,
+            EstimatorName::SingleSegment => Estimator::SingleSegment,
+        });
+    if let Some((shortest, longest)) = args.durations {
+        learner = learner.with_durations(shortest, longest);
+    }
     let learned = learner.with_observer(&watcher).learn(&trajectories);
     let seconds = clock.elapsed().as_secs_f64();
     drop(watcher);
@@ -129,58 +138,6 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
         at: requests.queries(&learned.solution),
     };
     if shared.json { output::print_json(&report) } else { output::print(&report) }
-}
-
-/// The log's steps. A terminal row is an exit at its own state, for what its step earned.
-fn trajectories(problem: &Problem, log: &Log) -> Result<Trajectories> {
-    let mut trajectories = Trajectories::new(problem.states.len(), problem.actions.len());
-    for step in log.steps(problem)? {
-        if !step.continues {
-            trajectories.start(step.start)?;
-        }
-        let reward = step.reward.unwrap_or(0.0);
-        match step.end {
-            Some(end) => trajectories.step(step.action, step.duration, reward, end)?,
-            None => trajectories.exit(reward * step.duration)?,
-        }
-    }
-    Ok(trajectories)
-}
-
-/// A learner that is told whatever the problem file knows, apart from the rates.
-fn learner<'a>(
-    args: &Args,
-    problem: &Problem,
-    known: &'a FormulaSystem<'_>,
-    scheme: Scheme,
-    account: &Account,
-) -> Result<Learner<'a>> {
-    let exits_are_known = problem.exit_count() > 0 || account.terminals == 0;
-    if exits_are_known {
-        grid::discretise(problem, known, &scheme.clone().with_form(hjb_fd::Form::Regular))?;
-    }
-    let mut learner = Learner::new(scheme).with_solver(args.options.solver());
-    if exits_are_known {
-        learner = learner.with_exit(|state| known.exit(state).map(|exit| exit.reward));
-    }
-    if !problem.reward_is_logged() {
-        learner = learner.with_reward(|state, action| known.reward(state, action));
-    }
-    if problem.is_noisy() {
-        learner = learner.with_diffusion(|state, action, out| known.diffusion(state, action, out));
-    }
-    for (index, action) in problem.actions.iter().enumerate() {
-        if let Some(period) = action.period() {
-            learner = learner.with_action_period(index, period);
-        }
-    }
-    if let Some((shortest, longest)) = args.durations {
-        learner = learner.with_durations(shortest, longest);
-    }
-    Ok(learner.with_estimator(match args.estimator {
-        EstimatorName::Pooled => Estimator::Pooled,
-        EstimatorName::SingleSegment => Estimator::SingleSegment,
-    }))
 }
 
 /// The width of the bracket at each node. It is NaN where there were no data.

@@ -1,6 +1,7 @@
 //! What the commands that work on a grid share: its scheme, its errors and its saved solutions.
 
 mod explain;
+pub mod learning;
 pub mod options;
 pub mod saved;
 mod summary;

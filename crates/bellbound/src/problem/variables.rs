@@ -42,6 +42,11 @@ pub struct State {
 }
 
 impl State {
+    /// Whether the file gives its rate of change.
+    pub fn has_rate(&self) -> bool {
+        self.rate.is_some()
+    }
+
     /// The length of its range, if it is periodic.
     pub fn period(&self) -> Option<f64> {
         self.axis?.period()
