@@ -97,3 +97,17 @@ fn another_system_may_be_tried_and_may_leave_the_grid() {
         .run("rollout p.toml --solution V.npz --from 0,0 --duration -1")
         .failure(2, &["duration"]);
 }
+
+#[test]
+fn evaluating_a_solution_from_a_log_agrees_with_rolling_it_out() {
+    let sandbox = solved("pendulum.toml", 64);
+    let sample = "sample pendulum --layout uniform --rows 100000 --dt 0.02 --out log.npz";
+    sandbox.run(&format!("{sample} --write-problem logged.toml")).success();
+    let logged = sandbox.read("logged.toml");
+    let (head, _) = logged.split_once("[policy]").unwrap();
+    sandbox.write("logged.toml", format!("{head}[policy]\nsolution = 'V.npz'"));
+    let estimate =
+        figure(&sandbox.run("evaluate logged.toml --json").json(), "/results/0/estimate");
+    let run = rollout(&sandbox, "--from 3,0.1 --step 0.02 --duration 0.4");
+    assert!((estimate - figure(&run, "/achieved")).abs() < 0.015, "{estimate} against {run}");
+}
