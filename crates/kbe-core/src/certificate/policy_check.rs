@@ -36,10 +36,24 @@ impl Certifier<'_> {
             let distance = |a: &Probe, b: &Probe| evaluator.states.distance(&a.state, &b.state);
             let change = |a: &Probe, b: &Probe| evaluator.actions.distance(&a.action, &b.action);
             let mut worst: Option<(f64, [Probe; 2])> = None;
+            let mut judge = |a: &Probe, b: &Probe| {
+                let (apart, change) = (distance(a, b), change(a, b));
+                let size = evaluator.actions.distance(&a.action, &vec![0.0; a.action.len()]);
+                let broken =
+                    change > declared * apart * (1.0 + 1e-7) + 1e-10 * (1.0 + size + declared);
+                if broken && worst.as_ref().is_none_or(|(steepest, _)| change / apart > *steepest) {
+                    worst = Some((change / apart, [a.clone(), b.clone()]));
+                }
+            };
             for row in spread(logged.rows, pairs) {
                 let other = mix(stage as u64, row as u64) as usize % logged.rows;
                 let ends = [row, other].map(|row| probe(self.wrapped(logged.row(row).to_vec())));
                 let [Some(mut a), Some(mut b)] = ends else { continue };
+                // The same state, a turn away round a periodic axis, needs the same action.
+                let next = sample.tables()[2].row(row).to_vec();
+                if let [Some(raw), Some(turned)] = [next.clone(), self.wrapped(next)].map(probe) {
+                    judge(&raw, &turned);
+                }
                 for _ in 0..16 {
                     let Some(middle) = probe(self.between(&a.state, &b.state)) else { break };
                     if change(&a, &middle) > change(&middle, &b) {
@@ -47,14 +61,7 @@ impl Certifier<'_> {
                     } else {
                         a = middle
                     }
-                    let (apart, change) = (distance(&a, &b), change(&a, &b));
-                    let rounding =
-                        8.0 * (self.noise.action - self.assumptions.noise.action).max(0.0);
-                    let slope = change / apart;
-                    let broken = change > declared * apart * (1.0 + 1e-7) + rounding + 1e-12;
-                    if broken && worst.as_ref().is_none_or(|(steepest, _)| slope > *steepest) {
-                        worst = Some((slope, [a.clone(), b.clone()]));
-                    }
+                    judge(&a, &b);
                 }
             }
             if let Some((least, ends)) = worst {
