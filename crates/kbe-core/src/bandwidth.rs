@@ -11,6 +11,8 @@ use crate::sample::Sample;
 const HELD_OUT: usize = 512;
 const NEIGHBOURS: usize = 192;
 const CANDIDATES: usize = 24;
+/// The narrowest bandwidth is taken whose error is within this factor of the least.
+const NEARLY: f64 = 1.15;
 
 /// Some rows of a complete sample, each with its nearest others.
 fn held_out(sample: &Sample<'_>, rows: usize, neighbours: usize) -> Vec<(u32, Vec<Neighbour>)> {
@@ -72,7 +74,9 @@ pub(crate) fn cross_validate(sample: &Sample<'_>, kernel: &Kernel) -> f64 {
         let relative = totals[candidate].iter().zip(usual).map(|(error, usual)| error / usual);
         relative.filter(|share| share.is_finite()).sum()
     };
-    let best = (0..CANDIDATES).min_by(|a, b| score(a).total_cmp(&score(b))).unwrap_or(0);
+    // Over many stages the spread of a wide kernel adds up, which one step does not show.
+    let least = (0..CANDIDATES).map(|candidate| score(&candidate)).fold(f64::INFINITY, f64::min);
+    let best = (0..CANDIDATES).find(|candidate| score(candidate) <= NEARLY * least).unwrap_or(0);
     candidates[best].max(crate::MIN_BANDWIDTH)
 }
 

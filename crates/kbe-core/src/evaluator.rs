@@ -11,8 +11,9 @@ use crate::plan::{Plan, Question};
 use crate::sample::{Log, Sample};
 use crate::space::Space;
 use crate::{
-    Assumptions, BandwidthChoice, Certificate, Error, Estimate, Evaluation, Fit, Kernel, Lipschitz,
-    MAX_HORIZON, MIN_BANDWIDTH, NEGLIGIBLE_SHARE, NoGuarantee, Noise, Waypoint, bandwidth,
+    Alternative, Assumptions, BandwidthChoice, Certificate, Error, Estimate, Evaluation, Fit,
+    Kernel, Lipschitz, MAX_HORIZON, MIN_BANDWIDTH, NEGLIGIBLE_SHARE, NoGuarantee, Noise, Waypoint,
+    bandwidth,
 };
 
 /// Evaluates policies from one log over one horizon.
@@ -154,12 +155,13 @@ impl<'a> Evaluator<'a> {
             while let Some(&policy) = policies.get(answers.len()) {
                 let question = Question { policy, starts, staggered: false };
                 let plan = Plan::new(self, &mut sample, question, bandwidth)?;
-                let estimates = plan.estimates(&sample)?;
+                let mut estimates = plan.estimates(&sample)?;
                 if let Some(wider) = self.widen(&plan, &sample, &estimates, bandwidth)? {
                     bandwidth = wider;
                     answers.clear();
                     continue;
                 }
+                plan.measure(&sample, &mut estimates)?;
                 let bounds = (certifier.as_ref())
                     .map(|certifier| certifier.sample_bounds(&sample, &plan, Some(&estimates)));
                 answers.push((question, bounds.transpose()?, plan.coverage(), estimates));
@@ -295,11 +297,10 @@ impl<'a> Evaluator<'a> {
         cross_validated: f64,
         used: f64,
     ) -> Result<BandwidthChoice, Error> {
-        // At most three times the neighbours, whatever the dimension.
-        let step = 3.0_f64.powf((sample.space().dims() as f64).recip()).min(1.5);
+        let step = growth(sample, 2.0).min(1.4);
         let mut at = |bandwidth: f64| {
             let estimates = Plan::new(self, sample, question, bandwidth)?.estimates(sample)?;
-            Ok::<_, Error>((bandwidth, estimates))
+            Ok::<_, Error>(Alternative::new(bandwidth, &estimates))
         };
         let alternatives = [at(cross_validated.min(used / step))?, at(used * step)?];
         let spacing = bandwidth::spacing(sample, 1).unwrap_or(0.0);
@@ -319,17 +320,23 @@ impl<'a> Evaluator<'a> {
         if lost(worst) < NEGLIGIBLE_SHARE {
             return Ok(None);
         }
-        let needed = plan.distance_to_cover(sample, |start| lost(start) >= NEGLIGIBLE_SHARE)?;
-        match needed {
-            // The margin gives the farthest query some weight, and bounds the number of tries.
-            Some(needed) if self.bandwidth.is_none() => Ok(Some(1.1 * needed.max(bandwidth))),
-            Some(_) if self.accepts_gaps => Ok(None),
-            _ => match plan.worst_query(sample, worst, lost(worst))? {
+        let adapts = self.bandwidth.is_none() || self.accepts_gaps;
+        match adapts.then(|| plan.distance_to_cover(sample)).transpose()?.flatten() {
+            Some(needed) if self.bandwidth.is_none() => {
+                Ok(Some(needed.max(bandwidth * growth(sample, 1.5).min(1.2))))
+            }
+            Some(_) => Ok(None),
+            None => match plan.worst_query(sample, worst, lost(worst))? {
                 Some(query) => Err(Error::Uncovered(Box::new(query))),
                 None => Ok(None),
             },
         }
     }
+}
+
+/// The factor on a bandwidth that gives a query this many `times` its neighbours.
+fn growth(sample: &Sample<'_>, times: f64) -> f64 {
+    times.powf((sample.space().dims() as f64).recip()).max(1.04)
 }
 
 fn check_bandwidth(bandwidth: f64) -> Result<(), InvalidArgument> {

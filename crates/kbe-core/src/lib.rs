@@ -64,8 +64,8 @@ pub use kernel::{CustomKernel, Kernel};
 pub use logged_policy::LoggedPolicy;
 pub use ndarray;
 pub use results::{
-    BandwidthChoice, Cause, Certificate, Coverage, Estimate, Evaluation, Guarantee, NoGuarantee,
-    Slice, Waypoint,
+    Alternative, BandwidthChoice, Cause, Certificate, Coverage, Estimate, Evaluation, Guarantee,
+    NoGuarantee, Slice, Waypoint,
 };
 
 /// The longest horizon.

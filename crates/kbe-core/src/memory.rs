@@ -27,6 +27,26 @@ fn prefer_huge_pages<T>(buffer: &mut [T]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_buffer: &mut [T]) {}
 
+/// Starts to fetch the cache line of `items[at]`, which need not exist. On a million rows the
+/// recursions and the walks otherwise spend half their time waiting for memory.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch<T>(items: &[T], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction, and it reads nothing at any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(at).cast());
+    }
+}
+
+/// [`prefetch`] for `count` items from `at` on.
+#[inline(always)]
+pub(crate) fn prefetch_run<T>(items: &[T], at: usize, count: usize) {
+    let step = (64 / size_of::<T>()).max(1);
+    (0..count.div_ceil(step)).for_each(|line| prefetch(items, at + line * step));
+}
+
 /// Pairs of numbers, held as bits, that several threads may write at scattered places.
 pub(crate) struct Scatter<'a>(&'a [[AtomicU64; 2]]);
 

@@ -29,8 +29,33 @@ pub struct BandwidthChoice {
     /// The usual distance from a sample to the nearest other, to judge a
     /// [`distance_to_data`](Estimate::distance_to_data) by.
     pub spacing: f64,
-    /// A narrower bandwidth and a wider one, each with its estimate for every start.
-    pub alternatives: [(f64, Vec<Estimate>); 2],
+    /// The estimates at a narrower bandwidth, and at a wider one.
+    pub alternatives: [Alternative; 2],
+}
+
+/// The estimates at another bandwidth.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Alternative {
+    /// The bandwidth.
+    pub bandwidth: f64,
+    /// The estimated return from each start.
+    pub values: Vec<f64>,
+    /// The greatest [`uncovered_share`](Estimate::uncovered_share) of any start.
+    pub uncovered_share: f64,
+}
+
+impl Alternative {
+    pub(crate) fn new(bandwidth: f64, estimates: &[Estimate]) -> Self {
+        let uncovered_share = estimates.iter().map(|e| e.uncovered_share).fold(0.0, f64::max);
+        Self { bandwidth, values: estimates.iter().map(|e| e.value).collect(), uncovered_share }
+    }
+}
+
+impl From<&Evaluation> for Alternative {
+    fn from(evaluation: &Evaluation) -> Self {
+        Self::new(evaluation.bandwidth, &evaluation.estimates)
+    }
 }
 
 /// Where the estimator's weight is after some stages. Nothing in it is proven.

@@ -108,26 +108,36 @@ impl Space {
     /// Like [`run`](Self::run), with the loops over axes unrolled for small Euclidean spaces.
     #[inline]
     pub(crate) fn run_unrolled<J: Job>(&self, job: J) -> J::Output {
-        #[cfg(target_arch = "x86_64")]
-        let best = self.level.as_avx2();
-        #[cfg(target_arch = "aarch64")]
-        let best = self.level.as_neon();
-        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        if let Some(simd) = best.filter(|_| !self.periodic && self.norms == [Norm::Euclidean; 2]) {
-            macro_rules! unroll {
-                ($(($x:literal, $u:literal)),*) => {
-                    match (self.states, self.dims() - self.states) {
-                        $(($x, $u) => return simd.vectorize(
-                            #[inline(always)]
-                            || job.run(simd, Plain::<$x, $u>),
-                        ),)*
-                        _ => {}
-                    }
-                };
+        if !self.periodic && self.norms == [Norm::Euclidean; 2] {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(simd) = self.level.as_avx512() {
+                return self.unroll(simd, job);
+            } else if let Some(simd) = self.level.as_avx2() {
+                return self.unroll(simd, job);
             }
-            unroll!((1, 0), (2, 0), (3, 0), (4, 0), (1, 1), (2, 1), (3, 1), (4, 1), (2, 2), (4, 2));
+            #[cfg(target_arch = "aarch64")]
+            if let Some(simd) = self.level.as_neon() {
+                return self.unroll(simd, job);
+            }
         }
         self.run(job)
+    }
+
+    #[inline]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    fn unroll<S: Simd, J: Job>(&self, simd: S, job: J) -> J::Output {
+        macro_rules! shapes {
+            ($(($x:literal, $u:literal)),*) => {
+                match (self.states, self.dims() - self.states) {
+                    $(($x, $u) => simd.vectorize(
+                        #[inline(always)]
+                        || job.run(simd, Plain::<$x, $u>),
+                    ),)*
+                    _ => self.run(job),
+                }
+            };
+        }
+        shapes!((1, 0), (2, 0), (3, 0), (4, 0), (1, 1), (2, 1), (3, 1), (4, 1), (4, 2))
     }
 }
 
@@ -235,4 +245,19 @@ pub(crate) fn lane_square<S: Simd, V: SimdFloat<S>>(
     }
     let sum = lane_length(shape, 0, entry) + lane_length(shape, 1, entry);
     sum * sum
+}
+
+/// A number that is at most 0 wherever the state norm plus the action norm is within `radius`.
+#[inline(always)]
+pub(crate) fn lane_excess<S: Simd, V: SimdFloat<S>>(
+    shape: impl Shape,
+    entry: impl Fn(usize) -> V + Copy,
+    radius: V,
+) -> V {
+    let (state, squared) = accumulate(shape, 0, entry);
+    let room = match shape.axes() > shape.state_axes() {
+        true => radius - lane_length(shape, 1, entry).min(radius),
+        false => radius,
+    };
+    if squared { state - room * room } else { state - room }
 }

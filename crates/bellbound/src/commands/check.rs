@@ -190,21 +190,20 @@ fn cover<'a>(
             covered => covered,
         };
     }
-    let mut record = |role, bandwidth, estimates: &[_]| {
-        coverage
-            .bandwidths
-            .push(Trial { role, outcome: Alternative::new(bandwidth, estimates, starts) });
+    let mut record = |role, estimates: &kbe_core::Alternative| {
+        coverage.bandwidths.push(Trial { role, outcome: Alternative::new(estimates, starts) });
     };
     for (role, evaluation) in [("chosen", &chosen), ("given", &given)] {
         let Some(evaluation) = evaluation else { continue };
-        record(role, evaluation.bandwidth, &evaluation.estimates);
+        record(role, &evaluation.into());
         coverage.distance_to_data = Some(distances(&evaluation.estimates));
         if let Some(choice) = &evaluation.choice {
             coverage.sample_spacing = Some(choice.spacing);
-            for (bandwidth, estimates) in &choice.alternatives {
-                let role =
-                    if *bandwidth == choice.cross_validated { "cross-validated" } else { "" };
-                record(role, *bandwidth, estimates);
+            for other in &choice.alternatives {
+                record(
+                    if other.bandwidth == choice.cross_validated { "cross-validated" } else { "" },
+                    other,
+                );
             }
         }
     }

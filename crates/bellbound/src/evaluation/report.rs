@@ -46,6 +46,8 @@ struct Summary<'a> {
     noise: Option<Noise>,
     why_no_interval: Option<String>,
     why_wide: Option<String>,
+    /// How many estimates lie outside their guaranteed intervals.
+    refuted_estimates: usize,
     #[serde(skip)]
     is_logged: bool,
 }
@@ -87,17 +89,18 @@ struct Outcome<'a> {
     cells: Option<Interval>,
 }
 
+impl Outcome<'_> {
+    fn is_refuted(&self) -> bool {
+        self.lower.zip(self.upper).is_some_and(|(low, high)| !(low..=high).contains(&self.estimate))
+    }
+}
+
 impl Alternative {
-    /// From the `estimates` of the live `starts`.
-    pub fn new(bandwidth: f64, estimates: &[Estimate], starts: &Starts) -> Self {
-        let values =
-            estimates.iter().map(|e| e.value).chain(starts.exit_rewards.iter().flatten().copied());
-        let uncovered_share = estimates.iter().map(|e| e.uncovered_share).fold(0.0, f64::max);
-        Self {
-            bandwidth,
-            estimate: values.sum::<f64>() / starts.all.nrows() as f64,
-            uncovered_share,
-        }
+    /// The mean of `live`, which lacks the starts within an exit, and of those.
+    pub fn new(live: &kbe_core::Alternative, starts: &Starts) -> Self {
+        let total: f64 = live.values.iter().chain(starts.exit_rewards.iter().flatten()).sum();
+        let estimate = total / starts.all.nrows() as f64;
+        Self { bandwidth: live.bandwidth, estimate, uncovered_share: live.uncovered_share }
     }
 
     /// The uncovered share in words.
@@ -191,22 +194,20 @@ impl<'a> Report<'a> {
             policies.push(Summary {
                 name: &named.name,
                 mean: Mean {
-                    estimate: Alternative::new(evaluation.bandwidth, &evaluation.estimates, starts)
-                        .estimate,
+                    estimate: Alternative::new(&evaluation.into(), starts).estimate,
                     lower: mean_end(own.iter().map(|outcome| outcome.lower), -1.0),
                     upper: mean_end(own.iter().map(|outcome| outcome.upper), 1.0),
                 },
                 distance_to_data: distances(&evaluation.estimates),
                 coverage: evaluation.coverage,
-                sensitivity: alternatives
-                    .map(|(b, all)| Alternative::new(*b, all, starts))
-                    .collect(),
+                sensitivity: alternatives.map(|other| Alternative::new(other, starts)).collect(),
                 noise: certificate.ok().map(|certificate| certificate.noise),
                 why_no_interval: certificate.err().map(|why| study.why_no_interval(why, named)),
                 why_wide: certificate
                     .ok()
                     .and_then(|c| c.why_wide.as_ref())
                     .map(|c| study.why_wide(c)),
+                refuted_estimates: own.iter().filter(|outcome| outcome.is_refuted()).count(),
                 is_logged: matches!(named.kind, PolicyKind::Columns(_)),
             });
             results.extend(own);
@@ -322,6 +323,16 @@ impl<'a> Report<'a> {
                 .map_or(String::new(), |share| format!(" ({share} of the weight uncovered)"));
             let label = format!("at bandwidth {}", significant(other.bandwidth, 3));
             table.field(&label, number(other.estimate) + &gaps);
+        }
+        if policy.refuted_estimates > 0 {
+            let which = match self.results.len() / self.policies.len() {
+                1 => "the estimate is outside the interval".into(),
+                _ => format!(
+                    "{} outside the interval",
+                    counted(policy.refuted_estimates, "estimate")
+                ),
+            };
+            table.field("smoothing bias", which + "; trust the interval");
         }
         if policy.is_logged {
             table.field("first action", "that logged for the next state nearest to the start");

@@ -298,6 +298,11 @@ impl Index {
         &self.points
     }
 
+    /// The length of the log along `axis`.
+    pub(crate) fn extent(&self, axis: usize) -> f64 {
+        self.buckets.bounds[axis][1] - self.buckets.bounds[axis][0]
+    }
+
     /// A coordinate as an [`Arranger`] wants it.
     #[inline]
     pub(crate) fn rough(&self, axis: usize, coordinate: f64) -> f32 {

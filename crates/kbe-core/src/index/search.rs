@@ -1,10 +1,10 @@
 //! Walks of the index: everything near a box, and the nearest few to a point.
 
-use fearless_simd::{Simd, f32x8, mask32x8, prelude::*, u32x8};
+use fearless_simd::{Simd, f32x8, f32x16, mask32x8, prelude::*, u32x8, u32x16};
 
 use super::{Index, LANES, SLACK};
-use crate::memory::ones;
-use crate::space::{Job, Shape, lane_length, lane_square};
+use crate::memory::{ones, prefetch_run};
+use crate::space::{Job, Shape, lane_excess, lane_length};
 
 /// A row near a query.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +27,13 @@ pub(crate) struct Searcher {
     sides: Vec<Side>,
     nodes: Vec<u32>,
     leaves: Vec<u32>,
+    /// The rows that the last walk found, and their coordinates, `stride` to an axis.
     found: Vec<u32>,
+    count: usize,
+    coordinates: Vec<f32>,
+    stride: usize,
+    queries: Vec<[f32; LANES]>,
+    sieved: Vec<u32>,
     /// A lower bound on the distance, a number, and whether that is a leaf's.
     stack: Vec<(f32, u32, bool)>,
     nearest: Vec<Neighbour>,
@@ -56,8 +62,24 @@ impl Searcher {
         ends: &[[f64; 2]],
         radius: f64,
     ) -> &[u32] {
-        let count = self.walk(index, class, ends, radius, false);
-        &self.found[..count]
+        self.count = self.walk(index, class, ends, radius, false);
+        &self.found[..self.count]
+    }
+
+    /// Of the positions that [`near`](Self::near) last gave, those within `radius` of one of the
+    /// `queries`, and perhaps a few more. The queries go by axis.
+    pub(crate) fn sieve(&mut self, index: &Index, queries: &[[f64; LANES]], radius: f64) -> &[u32] {
+        self.queries.clear();
+        let mut size = 0.0;
+        for (axis, (lanes, side)) in queries.iter().zip(&self.sides).enumerate() {
+            self.queries.push(lanes.map(|coordinate| index.rough(axis, coordinate)));
+            size += side.centre.abs()
+                + side.half
+                + if side.period.is_finite() { side.period } else { 0.0 };
+        }
+        let radius = rough_radius(index, radius) + SLACK * size;
+        let count = index.space.run_unrolled(Sieve { searcher: self, radius });
+        &self.sieved[..count]
     }
 
     /// The buckets to build before [`near`](Self::near) is called with the same arguments.
@@ -81,10 +103,10 @@ impl Searcher {
         radius: f64,
         unbuilt: bool,
     ) -> usize {
-        let Some(&root) = index.roots.get(class as usize) else { return 0 };
         self.aim(index, ends.iter().copied());
-        let limit = ((radius * index.frame.unit) as f32 * widening(index)).max(1e-15).powi(2);
-        index.space.run_unrolled(Walk { searcher: self, index, root, limit, unbuilt })
+        let Some(&root) = index.roots.get(class as usize) else { return 0 };
+        let radius = rough_radius(index, radius);
+        index.space.run_unrolled(Walk { searcher: self, index, root, radius, unbuilt })
     }
 
     /// Up to `count` rows of `class`, nearest first, by the state distance times `weights[0]`
@@ -110,6 +132,10 @@ impl Searcher {
 /// Covers the rounding of a sum over the axes.
 fn widening(index: &Index) -> f32 {
     1.0 + SLACK * (4 + index.space.dims()) as f32
+}
+
+fn rough_radius(index: &Index, radius: f64) -> f32 {
+    ((radius * index.frame.unit) as f32 * widening(index)).max(1e-15)
 }
 
 /// The gaps between the query's box and the eight of a node, or the eight points of a leaf, as a
@@ -158,7 +184,7 @@ struct Walk<'a> {
     searcher: &'a mut Searcher,
     index: &'a Index,
     root: u32,
-    limit: f32,
+    radius: f32,
     unbuilt: bool,
 }
 
@@ -167,35 +193,106 @@ impl Job for Walk<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S, shape: impl Shape) -> usize {
-        let Self { searcher, index, root, limit, unbuilt } = self;
-        let dims = shape.axes();
+        let Self { searcher, index, root, radius, unbuilt } = self;
+        let (dims, radius) = (shape.axes(), f32x8::splat(simd, radius));
         let sides = &searcher.sides[..dims];
         let mut queued = append(simd, &mut searcher.nodes, 0, root, 1);
         let (mut visited, mut leaves, mut found) = (0, 0, 0);
         while visited < queued {
             let number = searcher.nodes[visited] as usize;
             visited += 1;
+            if let Some(&ahead) = searcher.nodes[..queued].get(visited + 3) {
+                prefetch_run(&index.tree.boxes, ahead as usize * 2 * dims, 2 * dims);
+            }
             let node = index.tree.nodes[number];
             let wanted = if unbuilt { node.unbuilt } else { node.children };
             if wanted == 0 {
                 continue;
             }
             let boxes = &index.tree.boxes[number * 2 * dims..][..2 * dims];
-            let square = lane_square(shape, gaps(simd, shape, sides, boxes, false));
-            let near = square.simd_le(limit).to_bitmask() as u8 & wanted;
+            let excess = lane_excess(shape, gaps(simd, shape, sides, boxes, false), radius);
+            let near = excess.simd_le(0.0).to_bitmask() as u8 & wanted;
             if node.holds_leaves {
                 leaves = append(simd, &mut searcher.leaves, leaves, node.first, near);
             } else {
                 queued = append(simd, &mut searcher.nodes, queued, node.first, near);
             }
         }
-        for &leaf in &searcher.leaves[..leaves] {
+        let stride = leaves * LANES + WIDE;
+        if searcher.found.len() < stride || searcher.coordinates.len() < stride * dims {
+            searcher.found.resize(2 * stride, 0);
+            searcher.coordinates.resize(2 * stride * dims, 0.0);
+        }
+        searcher.stride = stride;
+        let leaves = &searcher.leaves[..leaves];
+        for (number, &leaf) in leaves.iter().enumerate() {
+            if let Some(&ahead) = leaves.get(number + 10) {
+                prefetch_run(&index.leaves, ahead as usize * dims, dims + 1);
+            }
             let centres = &index.leaves[leaf as usize * dims..][..dims];
-            let square = lane_square(shape, gaps(simd, shape, sides, centres, true));
-            let near = square.simd_le(limit).to_bitmask() as u8 & index.filled[leaf as usize];
+            let excess = lane_excess(shape, gaps(simd, shape, sides, centres, true), radius);
+            let near = excess.simd_le(0.0).to_bitmask() as u8 & index.filled[leaf as usize];
+            let mask = mask32x8::from_bitmask(simd, near.into());
+            for (axis, centres) in centres.iter().enumerate() {
+                let out = &mut searcher.coordinates[axis * stride + found..][..LANES];
+                f32x8::load_array_ref(simd, centres).compress(mask).store_slice(out);
+            }
             found = append(simd, &mut searcher.found, found, leaf * LANES as u32, near);
         }
         if unbuilt { queued } else { found }
+    }
+}
+
+/// The rows that a sieve tries at a time.
+const WIDE: usize = 16;
+
+/// Tries every row that a walk found against eight queries.
+struct Sieve<'a> {
+    searcher: &'a mut Searcher,
+    radius: f32,
+}
+
+impl Job for Sieve<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S, shape: impl Shape) -> usize {
+        let Searcher { sides, found, count, coordinates, stride, queries, sieved, .. } =
+            self.searcher;
+        let (count, stride, mut kept) = (*count, *stride, 0);
+        if sieved.len() < count + WIDE {
+            sieved.resize(2 * count + WIDE, 0);
+        }
+        let (queries, sides) = (&queries[..shape.axes()], &sides[..shape.axes()]);
+        let (coordinates, radius) = (&coordinates[..], f32x16::splat(simd, self.radius));
+        for first in (0..count).step_by(WIDE) {
+            let mut least = f32x16::splat(simd, 1.0);
+            #[allow(clippy::needless_range_loop)]
+            for lane in 0..LANES {
+                let excess = lane_excess(
+                    shape,
+                    #[inline(always)]
+                    |axis| {
+                        let rows = &coordinates[axis * stride + first..][..WIDE];
+                        let apart = f32x16::from_slice(simd, rows) - queries[axis][lane];
+                        match shape.period(axis) {
+                            Some(_) => apart
+                                .abs()
+                                .min(f32x16::splat(simd, sides[axis].period) - apart.abs()),
+                            None => apart,
+                        }
+                    },
+                    radius,
+                );
+                least = least.min(excess);
+            }
+            let near = least.simd_le(0.0).to_bitmask() & ((1 << WIDE.min(count - first)) - 1);
+            let mask = fearless_simd::mask32x16::from_bitmask(simd, near);
+            let positions = u32x16::from_slice(simd, &found[first..first + WIDE]);
+            positions.compress(mask).store_slice(&mut sieved[kept..kept + WIDE]);
+            kept += near.count_ones() as usize;
+        }
+        kept
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use control_core::Policy;
 
+use super::groups::Groups;
 use super::weights::{BATCH, Lanes, Weigher};
 use crate::Error;
 use crate::index::{Arranger, LANES, MAX_COORDINATE, Searcher, Table, low_bits};
@@ -43,13 +44,17 @@ pub(super) struct Orphan {
     pub(super) nearest: Option<u32>,
 }
 
+/// The small fields come first, where a prefetch of the tile finds them.
 #[derive(Clone)]
+#[repr(C)]
 pub(super) struct Tile {
+    pub(super) neighbours: Range<usize>,
+    /// Where its weights start among the block's, if those are stored.
+    pub(super) first_weight: usize,
+    words: Range<usize>,
     /// One over the sum of the weights, or 0 for an orphan.
     pub(super) normaliser: Lanes,
     pub(super) nearest: Lanes,
-    pub(super) neighbours: Range<usize>,
-    words: Range<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -65,6 +70,8 @@ pub(super) struct Body {
     words: Vec<(u32, u32)>,
     pub(super) orphans: Vec<Orphan>,
     pub(super) pairs: u64,
+    /// The number of bits in `masks`.
+    pub(super) weights: usize,
 }
 
 impl Body {
@@ -96,12 +103,14 @@ pub(crate) struct Scratch {
     pub(super) marks: Vec<u64>,
     pub(super) buffers: [[Lanes; BATCH]; 2],
     searcher: Searcher,
+    /// For nearest rows, which are wanted while `searcher` still holds a group's rows.
+    finder: Searcher,
     arranger: Arranger,
     states: Vec<f64>,
     actions: Vec<f64>,
     points: Vec<f64>,
     classes: Vec<u32>,
-    boxes: Vec<[f64; 2]>,
+    groups: Groups,
     candidates: Vec<u32>,
     positions: Vec<u32>,
     masks: Vec<u8>,
@@ -114,12 +123,13 @@ impl Default for Scratch {
             marks: Vec::new(),
             buffers: [[[0.0; LANES]; BATCH]; 2],
             searcher: Searcher::default(),
+            finder: Searcher::default(),
             arranger: Arranger::default(),
             states: Vec::new(),
             actions: Vec::new(),
             points: Vec::new(),
             classes: Vec::new(),
-            boxes: Vec::new(),
+            groups: Groups::default(),
             candidates: Vec::new(),
             positions: Vec::new(),
             masks: Vec::new(),
@@ -214,9 +224,9 @@ impl Packer<'_> {
         scratch: &mut Scratch,
     ) -> Result<(Vec<Block>, Vec<u32>), Error> {
         self.locate(source, stage, members, scratch)?;
-        let Scratch { arranger, points, classes, searcher, boxes, .. } = scratch;
+        let Scratch { arranger, points, classes, searcher, groups, .. } = scratch;
         let (index, count) = (&self.weigher.sample.index, members.len());
-        let dims = index.space.dims();
+        let (dims, bandwidth) = (index.space.dims(), self.weigher.bandwidth);
         arranger.reset(count, dims);
         for (axis, column) in points.chunks(count).enumerate() {
             column
@@ -237,15 +247,12 @@ impl Packer<'_> {
         for tiles in tiles.chunks(TILES) {
             let body = Body::at(points, classes, tiles.iter().map(|tile| tile.0));
             if !index.is_complete() {
-                for (queries, &class) in body.queries.chunks(dims).zip(&body.classes) {
-                    self.surround(queries, boxes);
+                // The box of a larger group would have many buckets built for nothing.
+                groups.form(index, bandwidth, &body.queries, &body.classes, 1);
+                for (group, boxes) in groups.iter() {
+                    let class = body.classes[group.tiles.start];
                     for ends in boxes.chunks(dims) {
-                        unbuilt.extend(searcher.unbuilt(
-                            index,
-                            class,
-                            ends,
-                            self.weigher.bandwidth,
-                        ));
+                        unbuilt.extend(searcher.unbuilt(index, class, ends, bandwidth));
                     }
                 }
             }
@@ -263,37 +270,30 @@ impl Packer<'_> {
         Ok((blocks, unbuilt))
     }
 
-    /// One box around a tile's queries or, if they lie too far apart for that to pay, one each.
-    fn surround(&self, queries: &[Lanes], boxes: &mut Vec<[f64; 2]>) {
-        boxes.clear();
-        boxes.extend(queries.iter().map(|lanes| {
-            let widen = |[low, high]: [f64; 2], &x: &f64| {
-                [if x < low { x } else { low }, if x > high { x } else { high }]
-            };
-            lanes.iter().fold([lanes[0]; 2], widen)
-        }));
-        let reach = 1.5 * self.weigher.bandwidth;
-        if boxes.iter().map(|[low, high]| 1.0 + (high - low) / reach).product::<f64>() > 12.0 {
-            boxes.clear();
-            boxes.extend((0..LANES).flat_map(|lane| queries.iter().map(move |x| [x[lane]; 2])));
-        }
-    }
-
     /// Finds the neighbours of every tile. Returns false if a query has none, and the index is
     /// not complete enough to name the nearest.
     pub(super) fn fill(&self, body: &mut Body, used: &[u8], scratch: &mut Scratch) -> bool {
-        let Scratch { searcher, boxes, candidates, positions, masks, words, buffers, .. } = scratch;
+        let Scratch {
+            searcher, finder, groups, candidates, positions, masks, words, buffers, ..
+        } = scratch;
         let (index, bandwidth) = (&self.weigher.sample.index, self.weigher.bandwidth);
         let dims = index.space.dims();
-        (body.tiles, body.pairs) = (Vec::with_capacity(used.len()), 0);
+        (body.tiles, body.pairs, body.weights) = (Vec::with_capacity(used.len()), 0, 0);
         positions.clear();
         masks.clear();
         words.clear();
-        for (number, (queries, &class)) in body.queries.chunks(dims).zip(&body.classes).enumerate()
-        {
-            self.surround(queries, boxes);
+        body.orphans.clear();
+        groups.form(index, bandwidth, &body.queries, &body.classes, TILES);
+        let tiles = groups.iter().flat_map(|(group, boxes)| {
+            group.tiles.clone().map(move |number| (number, number == group.tiles.start, boxes))
+        });
+        for (number, leads, boxes) in tiles {
+            let (queries, class) = (&body.queries[number * dims..][..dims], body.classes[number]);
             let near = if boxes.len() == dims {
-                searcher.near(index, class, boxes, bandwidth)
+                if leads {
+                    searcher.near(index, class, boxes, bandwidth);
+                }
+                searcher.sieve(index, queries, bandwidth)
             } else {
                 candidates.clear();
                 for ends in boxes.chunks(dims).take(used[number].count_ones() as usize) {
@@ -311,11 +311,10 @@ impl Packer<'_> {
             if bare != 0 && !index.is_complete() {
                 return false;
             }
-            let counted = masks[first..].iter().map(|mask| (mask & used[number]).count_ones());
-            body.pairs += u64::from(counted.sum::<u32>());
+            body.pairs += count_bits(&masks[first..], used[number]) as u64;
             for lane in ones((bare & used[number]).into()) {
                 let point: Vec<f64> = queries.iter().map(|axis| axis[lane]).collect();
-                let found = searcher.nearest(index, class, &point, [1.0; 2], 1).first();
+                let found = finder.nearest(index, class, &point, [1.0; 2], 1).first();
                 nearest[lane] = found.map_or(0.0, |found| found.distance);
                 body.orphans.push(Orphan {
                     tile: number,
@@ -337,8 +336,10 @@ impl Packer<'_> {
                 normaliser: tally.total.map(|total| if total > 0.0 { total.recip() } else { 0.0 }),
                 nearest,
                 neighbours: first..positions.len(),
+                first_weight: body.weights,
                 words: first_word..words.len(),
             });
+            body.weights += count_bits(&masks[first..], u8::MAX);
         }
         (body.positions, body.masks, body.words) =
             (positions.clone(), masks.clone(), words.clone());
@@ -398,4 +399,13 @@ fn condense(positions: &[u32], words: &mut Vec<(u32, u32)>) {
         words[at] = (word, bits);
     }
     words.truncate(at + 1);
+}
+
+/// How many of the `lanes` are set, over all `masks`.
+fn count_bits(masks: &[u8], lanes: u8) -> usize {
+    let (words, rest) = masks.as_chunks::<8>();
+    let words = words
+        .iter()
+        .map(|&word| (u64::from_ne_bytes(word) & u64::from_ne_bytes([lanes; 8])).count_ones());
+    words.chain(rest.iter().map(|mask| (mask & lanes).count_ones())).map(|bits| bits as usize).sum()
 }

@@ -21,13 +21,13 @@ struct Loss {
 }
 
 impl Plan<'_> {
-    /// Gives each start the weight `initial(start)`, and moves it through the stages. `passed` is
+    /// Moves the weight of `start` through the stages. `passed` is
     /// told what each row takes of it at a stage. Weight at an uncovered query goes on from the
     /// row that `lost` names, if any.
     fn flow(
         &self,
         sample: &Sample<'_>,
-        initial: impl Fn(usize) -> f64,
+        start: usize,
         mut passed: impl FnMut(usize, u32, f64),
         mut lost: impl FnMut(Loss, Option<u32>) -> Option<u32>,
     ) -> Result<(), Error> {
@@ -44,7 +44,7 @@ impl Plan<'_> {
                     let (members, mut own) = (block.members[tile], [0.0; LANES]);
                     for lane in ones(block.used[tile].into()) {
                         own[lane] = match block.source {
-                            Source::Starts => initial(members[lane] as usize),
+                            Source::Starts => f64::from(members[lane] as usize == start),
                             Source::Rows => std::mem::take(&mut shares[members[lane] as usize]),
                         };
                     }
@@ -79,21 +79,6 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// Lists where weight is lost, if each start has the weight `initial(start)`.
-    fn losses(
-        &self,
-        sample: &Sample<'_>,
-        initial: impl Fn(usize) -> f64,
-    ) -> Result<Vec<Loss>, Error> {
-        let mut losses = Vec::new();
-        let lost = |loss, _| {
-            losses.push(loss);
-            None
-        };
-        self.flow(sample, initial, |_, _, _| {}, lost)?;
-        Ok(losses)
-    }
-
     /// The mean path of the weight from the first start.
     pub(crate) fn waypoints(&self, sample: &Sample<'_>) -> Result<Vec<Waypoint>, Error> {
         let (metric, next) = (&self.evaluator.states, sample.tables()[2]);
@@ -112,7 +97,7 @@ impl Plan<'_> {
                 (0..end.len()).for_each(|i| moves[i] += share * arc(i, origin[i], end[i]));
             }
         };
-        self.flow(sample, |start| f64::from(start == 0), passed, |_, nearest| nearest)?;
+        self.flow(sample, 0, passed, |_, nearest| nearest)?;
         let mut here = Waypoint { state: self.question.starts.row(0).to_vec(), earned: 0.0 };
         let (mut path, mut factor) = (vec![here.clone()], 1.0);
         for (reward, going_on, origin, moves) in sums {
@@ -136,7 +121,12 @@ impl Plan<'_> {
         start: usize,
         total_share: f64,
     ) -> Result<Option<Uncovered>, Error> {
-        let losses = self.losses(sample, |other| f64::from(other == start))?;
+        let mut losses = Vec::new();
+        let lost = |loss, _| {
+            losses.push(loss);
+            None
+        };
+        self.flow(sample, start, |_, _, _| {}, lost)?;
         let unlogged_first =
             |loss: &Loss| (loss.distance.is_none() && loss.share >= NEGLIGIBLE_SHARE, loss.share);
         let worst =
@@ -145,23 +135,5 @@ impl Plan<'_> {
         let [state, action] = self.packer(sample).query(&self.blocks[block], member)?;
         let bandwidth = self.bandwidth;
         Ok(Some(Uncovered { start, stage, state, action, distance, share, total_share, bandwidth }))
-    }
-
-    /// The distance to cover for the weight now lost to become negligible. None will do if the
-    /// weight ends at an action that was never logged.
-    pub(crate) fn distance_to_cover(
-        &self,
-        sample: &Sample<'_>,
-        failing: impl Fn(usize) -> bool,
-    ) -> Result<Option<f64>, Error> {
-        let mut losses = self.losses(sample, |start| f64::from(failing(start)))?;
-        let distance = |loss: &Loss| loss.distance.unwrap_or(f64::INFINITY);
-        losses.sort_by(|a, b| distance(b).total_cmp(&distance(a)));
-        let mut lost = 0.0;
-        let decisive = losses.iter().find(|loss| {
-            lost += loss.share;
-            lost >= NEGLIGIBLE_SHARE
-        });
-        Ok(decisive.map_or(Some(self.bandwidth), |loss| loss.distance))
     }
 }

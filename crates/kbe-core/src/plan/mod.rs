@@ -6,6 +6,7 @@
 mod backward;
 mod block;
 mod forward;
+mod groups;
 mod weights;
 
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use rayon::prelude::*;
 
 pub(crate) use self::backward::StageCost;
 use self::block::{Block, Packer, Scratch, Source};
-use self::weights::{Lanes, Weigher};
-use crate::index::Table;
+use self::weights::Weigher;
+use crate::index::{LANES, Table};
 use crate::memory::{Pool, ones, zeroed};
 use crate::sample::Sample;
 use crate::{Coverage, Error, Evaluator};
@@ -25,7 +26,7 @@ use crate::{Coverage, Error, Evaluator};
 /// Memory for neighbour lists. Beyond it they are searched again on each use.
 const LIST_BYTES: usize = 512 << 20;
 /// Memory for weights. Beyond the cache's size, computing them again is as fast.
-const WEIGHT_BYTES: usize = 24 << 20;
+const WEIGHT_BYTES: usize = 32 << 20;
 
 /// A policy, and the states to evaluate it from.
 #[derive(Clone, Copy)]
@@ -62,12 +63,14 @@ pub(crate) struct Plan<'a> {
     pub(crate) bandwidth: f64,
     blocks: Vec<Block>,
     stages: Vec<Arc<[Visit]>>,
-    weights: Vec<Lanes>,
+    weights: Vec<f64>,
     pool: Pool<Scratch>,
     list_bytes: usize,
     queries: u64,
     pairs: u64,
     orphans: u64,
+    /// The greatest distance from a query to its nearest sample, if that is beyond the bandwidth.
+    farthest: f64,
 }
 
 impl<'a> Plan<'a> {
@@ -99,6 +102,7 @@ impl<'a> Plan<'a> {
             queries: 0,
             pairs: 0,
             orphans: 0,
+            farthest: bandwidth,
         };
         plan.reach(sample)?;
         plan.store_weights(sample);
@@ -233,7 +237,7 @@ impl<'a> Plan<'a> {
             return Ok(());
         }
         // Rows near in position have next states near each other, so each part packs well alone.
-        let most = if source == Source::Rows { 4096 } else { 1 << 16 };
+        let most = if source == Source::Rows { 1 << 14 } else { 1 << 16 };
         let parts = members
             .len()
             .div_ceil(most)
@@ -259,7 +263,8 @@ impl<'a> Plan<'a> {
                 for (tile, &used) in block.used.iter().enumerate() {
                     body.mark(tile, used, used, &mut scratch.marks);
                 }
-                let counts = (body.pairs, body.orphans.len() as u64);
+                let distances = body.orphans.iter().map(|o| body.tiles[o.tile].nearest[o.lane]);
+                let counts = (body.pairs, body.orphans.len() as u64, distances.fold(0.0, f64::max));
                 if spent.fetch_add(body.bytes(), Ordering::Relaxed) + body.bytes() > self.list_bytes
                 {
                     block.body = None;
@@ -274,11 +279,12 @@ impl<'a> Plan<'a> {
                 .collect();
             self.list_bytes = self.list_bytes.saturating_sub(spent.into_inner());
             for (block, counts) in std::mem::take(&mut waiting).into_iter().zip(filled) {
-                let Some((pairs, orphans)) = counts? else {
+                let Some((pairs, orphans, farthest)) = counts? else {
                     waiting.push(block);
                     continue;
                 };
                 (self.pairs, self.orphans) = (self.pairs + pairs, self.orphans + orphans);
+                self.farthest = self.farthest.max(farthest);
                 self.blocks.push(block);
             }
             if waiting.is_empty() {
@@ -303,25 +309,35 @@ impl<'a> Plan<'a> {
         chosen.retain(|&number| {
             let block = &mut self.blocks[number];
             let Some(body) = &block.body else { return false };
-            let fits = (length + body.positions.len()) * size_of::<Lanes>() <= WEIGHT_BYTES;
+            let fits = (length + body.weights) * size_of::<f64>() <= WEIGHT_BYTES;
             if fits {
                 block.stored_at = Some(length);
-                length += body.positions.len();
+                length += body.weights + LANES;
             }
             fits
         });
-        let mut weights = zeroed([0.0; 8], length);
+        let mut weights = zeroed(0.0, length);
         let mut rest = &mut weights[..];
         let bodies = chosen.iter().filter_map(|&block| self.blocks[block].body.as_ref());
         let sites: Vec<_> = bodies
-            .map(|body| (body, rest.split_off_mut(..body.positions.len()).unwrap_or_default()))
+            .map(|body| (body, rest.split_off_mut(..body.weights + LANES).unwrap_or_default()))
             .collect();
         let (weigher, dims) = (self.packer(sample).weigher, sample.space().dims());
         sites.into_par_iter().for_each(|(body, out)| {
-            for (tile, queries) in body.tiles.iter().zip(body.queries.chunks(dims)) {
-                let own = tile.neighbours.clone();
-                weigher.weigh(queries, &body.positions[own.clone()], &mut out[own]);
-            }
+            self.pool.with(|scratch| {
+                for (tile, queries) in body.tiles.iter().zip(body.queries.chunks(dims)) {
+                    let own = (
+                        &body.positions[tile.neighbours.clone()],
+                        &body.masks[tile.neighbours.clone()],
+                    );
+                    weigher.pack(
+                        queries,
+                        own,
+                        &mut scratch.buffers[0],
+                        &mut out[tile.first_weight..],
+                    );
+                }
+            });
         });
         self.weights = weights;
     }

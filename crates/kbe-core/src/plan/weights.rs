@@ -1,6 +1,6 @@
 //! The inner loops: eight queries at a time against a list of rows.
 
-use fearless_simd::{Simd, f64x8, prelude::*};
+use fearless_simd::{Simd, f64x8, mask64x8, prelude::*};
 
 use crate::Kernel;
 use crate::index::LANES;
@@ -74,29 +74,48 @@ impl Weigher<'_> {
         tally
     }
 
-    /// Σ Φ × value, for both values of each position. `kept` holds Φ, if it was stored.
+    /// Writes the weights of the lanes in each mask one after another, and up to [`LANES`] more.
+    pub(super) fn pack(
+        &self,
+        queries: &[Lanes],
+        (positions, masks): (&[u32], &[u8]),
+        buffer: &mut [Lanes; BATCH],
+        mut out: &mut [f64],
+    ) {
+        for (positions, masks) in positions.chunks(BATCH).zip(masks.chunks(BATCH)) {
+            let weights = &mut buffer[..positions.len()];
+            self.weigh(queries, positions, weights);
+            let written = self.sample.space().run(Pack { weights, masks, out });
+            out = &mut out[written..];
+        }
+    }
+
+    /// Σ Φ × value, for both values of each position. `kept` holds the masks and what
+    /// [`pack`](Self::pack) wrote, if it was stored. Every way gives the same bits.
+    #[inline]
     pub(super) fn sum(
         &self,
         queries: &[Lanes],
         positions: &[u32],
-        kept: Option<&[Lanes]>,
+        kept: Option<(&[u8], &[f64])>,
         values: &[[f64; 2]],
         buffer: &mut [Lanes; BATCH],
     ) -> [Lanes; 2] {
-        let (space, mut sums) = (self.sample.space(), [[0.0; LANES]; 2]);
-        if let Some(weights) = kept {
-            return space.run(Dot { weights, positions, values, sums });
+        let space = self.sample.space();
+        if let Some((masks, weights)) = kept {
+            return space.run(PackedDot { weights, masks, positions, values });
         }
         if matches!(self.kernel, Kernel::Epanechnikov) {
             let (pairs, limit) = (self.pairs(queries, positions), self.bandwidth * self.bandwidth);
             return space.run_unrolled(EpanechnikovSum { pairs, limit, values });
         }
+        let mut sums = Sums::default();
         for positions in positions.chunks(BATCH) {
             let weights = &mut buffer[..positions.len()];
             self.weigh(queries, positions, weights);
             sums = space.run(Dot { weights, positions, values, sums });
         }
-        sums
+        sums.total()
     }
 
     /// `slopes[0]` × the state distance + `slopes[1]` × the action distance, for each position.
@@ -221,31 +240,126 @@ impl Job for Sift<'_> {
     }
 }
 
+/// Sums for both values, over the even entries and over the odd, so that no addition waits for
+/// the one before.
+#[derive(Default)]
+struct Sums([[Lanes; 2]; 2]);
+
+impl Sums {
+    /// Adds the values of each position, times `weights(entry, position)`.
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        simd: S,
+        positions: &[u32],
+        values: &[[f64; 2]],
+        mut weights: impl FnMut(usize, u32) -> f64x8<S>,
+    ) -> Self {
+        let [[a, b], [c, d]] = self.0;
+        let mut even = [f64x8::load_array(simd, a), f64x8::load_array(simd, b)];
+        let mut odd = [f64x8::load_array(simd, c), f64x8::load_array(simd, d)];
+        macro_rules! add {
+            ($sums:ident, $entry:expr, $position:expr) => {
+                let (weights, values) = (weights($entry, $position), &values[$position as usize]);
+                $sums =
+                    [weights.mul_add(values[0], $sums[0]), weights.mul_add(values[1], $sums[1])];
+            };
+        }
+        let (pairs, rest) = positions.as_chunks::<2>();
+        for (pair, &[first, second]) in pairs.iter().enumerate() {
+            add!(even, 2 * pair, first);
+            add!(odd, 2 * pair + 1, second);
+        }
+        if let &[last] = rest {
+            add!(even, 2 * pairs.len(), last);
+        }
+        Self([[even[0].to_array(), even[1].to_array()], [odd[0].to_array(), odd[1].to_array()]])
+    }
+
+    #[inline(always)]
+    fn total(self) -> [Lanes; 2] {
+        let [mut even, odd] = self.0;
+        even.as_flattened_mut()
+            .iter_mut()
+            .zip(odd.as_flattened())
+            .for_each(|(sum, odd)| *sum += odd);
+        even
+    }
+}
+
 struct Dot<'a> {
     weights: &'a [Lanes],
     positions: &'a [u32],
     values: &'a [[f64; 2]],
-    sums: [Lanes; 2],
+    sums: Sums,
 }
 
 impl Job for Dot<'_> {
+    type Output = Sums;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S, _shape: impl Shape) -> Sums {
+        self.sums.add(
+            simd,
+            self.positions,
+            self.values,
+            #[inline(always)]
+            |entry, _| f64x8::load_array_ref(simd, &self.weights[entry]),
+        )
+    }
+}
+
+struct Pack<'a> {
+    weights: &'a [Lanes],
+    masks: &'a [u8],
+    out: &'a mut [f64],
+}
+
+impl Job for Pack<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S, _shape: impl Shape) -> usize {
+        let mut written = 0;
+        for (weights, &mask) in self.weights.iter().zip(self.masks) {
+            let lanes = mask64x8::from_bitmask(simd, mask.into());
+            let packed = f64x8::load_array_ref(simd, weights).compress(lanes);
+            packed.store_slice(&mut self.out[written..written + LANES]);
+            written += mask.count_ones() as usize;
+        }
+        written
+    }
+}
+
+struct PackedDot<'a> {
+    weights: &'a [f64],
+    masks: &'a [u8],
+    positions: &'a [u32],
+    values: &'a [[f64; 2]],
+}
+
+impl Job for PackedDot<'_> {
     type Output = [Lanes; 2];
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S, _shape: impl Shape) -> [Lanes; 2] {
-        let mut first = f64x8::load_array(simd, self.sums[0]);
-        let mut second = f64x8::load_array(simd, self.sums[1]);
-        for (weights, &position) in self.weights.iter().zip(self.positions) {
-            let weights = f64x8::load_array_ref(simd, weights);
-            let values = &self.values[position as usize];
-            (first, second) =
-                (weights.mul_add(values[0], first), weights.mul_add(values[1], second));
-        }
-        [first.to_array(), second.to_array()]
+        let (masks, mut read) = (&self.masks[..self.positions.len()], 0);
+        let sums = Sums::default().add(
+            simd,
+            self.positions,
+            self.values,
+            #[inline(always)]
+            |entry, _| {
+                let packed = f64x8::from_slice(simd, &self.weights[read..read + LANES]);
+                read += masks[entry].count_ones() as usize;
+                packed.expand(mask64x8::from_bitmask(simd, masks[entry].into()))
+            },
+        );
+        sums.total()
     }
 }
 
-/// [`Squares`], [`Weigh`] and [`Dot`] in one loop, with the same result to the bit.
+/// [`Squares`], [`Weigh`] and [`Dot`] in one loop.
 struct EpanechnikovSum<'a> {
     pairs: Pairs<'a>,
     limit: f64,
@@ -258,14 +372,13 @@ impl Job for EpanechnikovSum<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S, shape: impl Shape) -> [Lanes; 2] {
         let (zero, limit) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, self.limit));
-        let (mut first, mut second) = (zero, zero);
-        for &position in self.pairs.positions {
-            let square = lane_square(shape, self.pairs.differences(simd, shape, position));
-            let weights = (limit - square).max(zero);
-            let values = &self.values[position as usize];
-            (first, second) =
-                (weights.mul_add(values[0], first), weights.mul_add(values[1], second));
-        }
-        [first.to_array(), second.to_array()]
+        let sums = Sums::default().add(
+            simd,
+            self.pairs.positions,
+            self.values,
+            #[inline(always)]
+            |_, at| (limit - lane_square(shape, self.pairs.differences(simd, shape, at))).max(zero),
+        );
+        sums.total()
     }
 }

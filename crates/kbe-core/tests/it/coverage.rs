@@ -49,7 +49,8 @@ fn a_chosen_bandwidth_covers_the_queries_and_the_error_falls_with_more_rows() ->
         let evaluation =
             Evaluator::new(&log, 20)?.evaluate(&system.feedback(), array![[0.6, 0.2]].view())?;
         assert!(evaluation.estimates[0].uncovered_share < NEGLIGIBLE_SHARE);
-        let [(narrower, _), (wider, _)] = evaluation.choice.unwrap().alternatives;
+        let [narrower, wider] =
+            evaluation.choice.unwrap().alternatives.map(|other| other.bandwidth);
         assert!(narrower < evaluation.bandwidth && evaluation.bandwidth < wider);
         found.push((evaluation.bandwidth, (evaluation.estimates[0].value - truth).abs()));
     }
