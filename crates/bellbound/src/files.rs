@@ -5,9 +5,28 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
+
+/// Endings that promise a format.
+const FORMATS: [&str; 15] = [
+    "csv", "html", "jpeg", "jpg", "json", "mat", "npy", "npz", "parquet", "pdf", "png", "svg",
+    "toml", "tsv", "xlsx",
+];
+
+/// Parses the name of a file to write in `format`. One that promises another format is refused:
+/// the file would not open, and may be the user's data.
+pub fn output_of(format: &'static str) -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(move |path| {
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match path == Path::new("-") || ending != format && FORMATS.contains(&ending.as_str()) {
+            true => Err(format!("give the name of a .{format} file")),
+            false => Ok(path),
+        }
+    })
+}
 
 /// A path that has been found fit to write to.
 #[derive(Debug, Clone)]
@@ -35,7 +54,10 @@ impl OutputFile {
             return Err(file.failure("it is read-only"));
         }
         if !file.is_stream() {
-            file.draft().map_err(|cause| file.failure(cause.kind()))?;
+            file.draft().map_err(|cause| match cause.kind() {
+                io::ErrorKind::NotFound => file.failure("its folder does not exist"),
+                kind => file.failure(kind),
+            })?;
         }
         Ok(file)
     }

@@ -10,7 +10,7 @@ use kbe_core::Evaluator;
 use crate::cli::Shared;
 use crate::evaluation::report::Report;
 use crate::evaluation::{Candidate, Starts, Study};
-use crate::files::OutputFile;
+use crate::files::{OutputFile, output_of};
 use crate::log::{self, Log};
 use crate::problem::Problem;
 use crate::progress::Watcher;
@@ -29,7 +29,7 @@ pub struct Evaluate {
     #[arg(long, value_name = "F")]
     starts: Option<PathBuf>,
     /// Draw where the policy leads, and the return against the horizon
-    #[arg(long, value_name = "F.svg")]
+    #[arg(long, value_name = "F.svg", value_parser = output_of("svg"))]
     plot: Option<PathBuf>,
     /// Multiply the work spent on narrowing the interval, from 0 to 100
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = work)]

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::cli::Shared;
 use crate::error::excerpt;
-use crate::files::OutputFile;
+use crate::files::{OutputFile, output_of};
 use crate::grid::{self, ValueSummary, explain, saved};
 use crate::output::{self, Table, count, counted, number, significant, warn};
 use crate::problem::Problem;
@@ -42,10 +42,10 @@ pub struct Args {
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
     /// Write the trajectory, or the first if there are several
-    #[arg(long, value_name = "F.csv")]
+    #[arg(long, value_name = "F.csv", value_parser = output_of("csv"))]
     out: Option<PathBuf>,
     /// Draw that trajectory
-    #[arg(long, value_name = "F.svg")]
+    #[arg(long, value_name = "F.svg", value_parser = output_of("svg"))]
     plot: Option<PathBuf>,
 }
 

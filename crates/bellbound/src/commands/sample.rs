@@ -9,7 +9,7 @@ use sim::{DiscreteBenchmark, Noise, Sampled, Sampler, SensorNoise, Transitions};
 
 use crate::builtin::{Builtin, LogFile, Logged, ProblemFile, SYSTEMS, System};
 use crate::cli::Shared;
-use crate::files::OutputFile;
+use crate::files::{OutputFile, output_of};
 use crate::output::{self, Table};
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Also write a problem file that reads the log
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output_of("toml"))]
     write_problem: Option<PathBuf>,
     /// Add normal errors of this standard deviation to each logged state variable
     #[arg(long, value_name = "SIGMA", allow_negative_numbers = true)]

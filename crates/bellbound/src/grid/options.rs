@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{explain, parse_state, saved};
 use crate::Result;
-use crate::files::OutputFile;
+use crate::files::{OutputFile, output_of};
 use crate::output::{Table, number};
 use crate::plot::Slice;
 use crate::plot::field::{self, Field};
@@ -22,10 +22,10 @@ pub struct Options {
     #[arg(long, value_name = "N[,N...]", value_delimiter = ',')]
     pub nodes: Vec<usize>,
     /// Save the value and the policy
-    #[arg(long, value_name = "V.npz")]
+    #[arg(long, value_name = "V.npz", value_parser = output_of("npz"))]
     pub out: Option<PathBuf>,
     /// Draw the value and the policy
-    #[arg(long, value_name = "F.svg")]
+    #[arg(long, value_name = "F.svg", value_parser = output_of("svg"))]
     plot: Option<PathBuf>,
     /// Hold these states fixed in the plot
     #[arg(long, value_name = "NAME=VALUE[,...]", value_delimiter = ',', requires = "plot")]

@@ -15,6 +15,9 @@ use crate::{Error, Result};
 /// The starts, one a row: those in the file at `path`, or else the problem's.
 pub fn starts(problem: &Problem, log: &Log, path: Option<&Path>) -> Result<Array2<f64>> {
     let values = match (path, &problem.starts) {
+        (Some(path), _) if path == "-" && log.account.file == formats::file_name(path) => {
+            return Err(Error::input("the log and the starts cannot both be standard input"));
+        }
         (Some(path), _) => read(problem, path)?,
         (None, Some(Starts::Given(starts))) => return Ok(starts.clone()),
         (None, Some(Starts::Episodes)) => {

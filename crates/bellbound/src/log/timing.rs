@@ -22,12 +22,15 @@ impl Timing {
         steps.sort_by(f64::total_cmp);
         let median = *steps.get(steps.len().checked_sub(1)? / 2)?;
         let usual: Vec<f64> = steps.iter().copied().filter(|&step| alike(step, median)).collect();
-        // The mean undoes the rounding of a coarse clock, and twelve digits that of subtraction.
-        let mean =
-            median + usual.iter().map(|step| step - median).sum::<f64>() / usual.len() as f64;
-        let step = format!("{mean:.11e}").parse().unwrap_or(mean);
-        let on_time = steps.iter().filter(|&&other| (other - median).abs() <= 0.1 * median).count();
-        let even = 10 * usual.len() >= 9 * steps.len() || 4 * on_time >= 3 * steps.len();
+        let within = |share: f64| {
+            steps.iter().filter(|&&other| (other - median).abs() <= share * median).count()
+        };
+        // The mean undoes the rounding of a coarse clock, but a few odd steps would bend it.
+        let bias = usual.iter().map(|step| step - median).sum::<f64>() / usual.len() as f64;
+        let step = if 10 * within(1e-9) >= 9 * steps.len() { median } else { median + bias };
+        // Twelve digits undo the rounding of subtraction.
+        let step = format!("{step:.11e}").parse().unwrap_or(step);
+        let even = 10 * usual.len() >= 9 * steps.len() || 4 * within(0.1) >= 3 * steps.len();
         let longest =
             if even { JITTER * step } else { UNEVEN_GAP * steps[(steps.len() - 1) * 9 / 10] };
         Some(Self { step, even, longest })

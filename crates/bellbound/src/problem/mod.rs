@@ -85,6 +85,11 @@ pub struct Problem {
 impl Problem {
     /// Reads a file, with the constants in `set` given other values.
     pub fn load(path: &Path, set: &[(String, String)]) -> Result<Self> {
+        let is_log = |ending| ["csv", "tsv", "npz", "parquet"].iter().any(|log| ending == *log);
+        if path.extension().is_some_and(is_log) {
+            let error = Error::input(format!("{} is not a problem file", path.display()));
+            return Err(error.help("name the TOML file first, and give a log with --log"));
+        }
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(crate::text::decoded)

@@ -148,7 +148,10 @@ impl Reader<'_> {
         {
             let error =
                 Error::input(format!("--set: `{}` is not under [constants]", excerpt(name)));
-            return Err(error.suggest(name, constants.iter().map(|constant| constant.key)));
+            return Err(match constants[..] {
+                [] => error.help("add it there, and use it in a formula, as in `horizon = \"T\"`"),
+                _ => error.suggest(name, constants.iter().map(|constant| constant.key)),
+            });
         }
         let mut formulas = Vec::new();
         for entry in constants.iter().chain(&definitions) {

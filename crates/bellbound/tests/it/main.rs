@@ -5,6 +5,7 @@ mod docs;
 mod frame;
 pub mod harness;
 mod learn;
+mod limits;
 mod logs;
 mod problem_file;
 mod rollout;

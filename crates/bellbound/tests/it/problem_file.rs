@@ -142,7 +142,7 @@ fn mistakes_are_refused_at_their_line() {
     for (top, bottom, line, phrase) in [
         ("horizn = 3", "", 1, "did you mean `horizon`"),
         ("horizon = 2.5", "", 1, "whole number"),
-        ("horizon = 1e12", "", 1, "1,000,000"),
+        ("horizon = 1e12", "", 1, "100,000"),
         ("horizon = ", "", 1, "not valid TOML"),
         ("format = 2", "", 1, "format = 1"),
         ("discount = 1.5", "", 1, "at most 1"),

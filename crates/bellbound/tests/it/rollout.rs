@@ -64,7 +64,8 @@ fn the_trajectory_is_written_as_csv() {
         lines.join("\n") + "\n"
     );
     assert_eq!(rollout(&sandbox, "--from 1 --out run.csv --plot run.svg")["achieved"], 0.5);
-    sandbox.run("rollout p.toml --solution V.npz --from 0 --out V.npz").failure(2, &["also uses"]);
+    std::fs::rename(sandbox.path("V.npz"), sandbox.path("V")).unwrap();
+    sandbox.run("rollout p.toml --solution V --from 0 --out V").failure(2, &["also uses"]);
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn a_bad_request_is_refused_with_its_cure_and_writes_nothing() {
         ("--out l.csv", "the choices are `contracting`"),
         ("whirl", "--out whirl.csv"),
         ("whirl --out l.xlsx", ".csv or .npz"),
-        ("whirl --out l.csv --write-problem ./l.csv", "also uses that file"),
+        ("whirl --out l.csv --write-problem ./l.csv", ".toml file"),
         ("whirl --out l.csv --set swirls=1", "did you mean `swirl`?"),
         ("whirl --out l.csv --set headings=2.5", "a whole number"),
         ("whirl --out l.csv --set swirl=inf", "a finite number"),

@@ -192,7 +192,7 @@ fn bad_options_are_refused_before_any_work() {
         ("--tolerance -1", "tolerance"),
         ("--plot f.svg --slice theta=0", "`th`"),
         ("--plot f.svg --slice x=0,y=0,th=0", "no state to draw"),
-        ("--out p.toml", "also uses"),
+        ("--out p.toml", ".npz file"),
         ("--out same --plot same", "also uses"),
     ] {
         sandbox.run(&format!("solve p.toml {options}")).failure(2, &[phrase]);

@@ -39,6 +39,21 @@ impl Marks {
 /// `text` as a number with this decimal mark, in which the other mark may group the thousands.
 fn with_mark(text: &[u8], mark: u8) -> Option<f64> {
     let mut plain = [0; 64];
+    // Most numbers need only their mark changed.
+    if let Some(copy) = plain.get_mut(..text.len()).filter(|_| !text.ends_with(b",")) {
+        for (new, &byte) in copy.iter_mut().zip(text) {
+            *new = if byte == mark {
+                b'.'
+            } else if byte == b'.' {
+                b','
+            } else {
+                byte
+            };
+        }
+        if let Ok(value) = fast_float2::parse(copy) {
+            return Some(value);
+        }
+    }
     let (mut length, mut digits, mut grouped, mut in_fraction) = (0, 0, false, false);
     let mut rest = text;
     while let Some((&byte, after)) = rest.split_first() {

@@ -282,9 +282,8 @@ impl Source for Delimited {
         let (mut line, mut next, mut parsed) = (dialect.skipped.1 + 1, Vec::new(), Vec::new());
         loop {
             let mut ends = [vec![0], cuts(&text, dialect.delimiter, PIECE)].concat();
-            // What is left over is parsed as it is at the end, or if it is too long for a record.
             let overlong = text.len() - ends[ends.len() - 1] > MAX_RECORD;
-            ends.extend((ended || overlong).then_some(text.len()));
+            ends.extend((ended && !overlong).then_some(text.len()));
             next.clear();
             next.extend_from_slice(&text[ends[ends.len() - 1]..]);
             // One task stores the last batch and reads the next, while the others parse this one.
@@ -303,8 +302,13 @@ impl Source for Delimited {
             let next_ended = next_ended?;
             if ended || overlong {
                 append(&mut all, &mut line, pieces)?;
-                let too_long = || unreadable(file, format!("line {line} is over 16 MiB long"));
-                return if ended { Ok(all) } else { Err(too_long()) };
+                let too_long = || {
+                    unreadable(
+                        file,
+                        format!("line {line} is over 16 MiB long, or leaves a quote open"),
+                    )
+                };
+                return if overlong { Err(too_long()) } else { Ok(all) };
             }
             (ended, parsed) = (next_ended, pieces);
             std::mem::swap(&mut text, &mut next);

@@ -153,6 +153,8 @@ fn no_step_crosses_a_gap_in_time() {
     let one_row_lost = timed(|line| line + usize::from(line > 20));
     assert_eq!(transitions(&problem(""), &one_row_lost), expected);
     assert!(read(&problem(""), one_row_lost).unwrap().account.notes[0].contains("line 22"));
+    let one_step_short = timed(|line| 10 * line - 3 * usize::from(line == 50));
+    assert_eq!(read(&problem(""), one_step_short).unwrap().time_step(), Some(10.0));
     let backward = timed(|line| if line == 30 { 25 } else { line });
     refused(&problem(""), backward, &["line 31", "time runs backward", "sort the rows"]);
     refused(&problem(""), timed(|line| line / 2), &["line 4", "time stands still"]);
