@@ -62,8 +62,8 @@ quantities! {
     Repaired, "repaired", Limit, "βb with the constant of all the weights together, which holds.";
     BandwidthBound, "bandwidth", Limit, "The bandwidth bound.";
     DistanceBound, "distance", Limit, "The distance bound.";
-    Envelope, "envelope", Limit, "Half the width of the envelope.";
-    Cells, "cells", Limit, "Half the width of the interval from cells.";
+    Envelope, "envelope", Limit, "Half the width of the envelope, which is not centred on the estimate.";
+    Cells, "cells", Limit, "Half the width of the interval from cells, which is not either.";
     SchemeError, "to_scheme", Error, "The greatest distance of the learned values from the scheme's own solution.";
     SolverError, "solver_error", Small, "The greatest distance of the solver's answer from the scheme's own solution.";
     SolverBound, "solver_bound", Small, "What the solver proved of that distance.";

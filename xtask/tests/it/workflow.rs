@@ -62,7 +62,7 @@ fn a_second_run_measures_only_what_is_missing_damaged_or_stale() {
 #[test]
 fn a_problem_file_is_compared_with_its_finest_grid() {
     let folder = Folder::new();
-    let text = sample(&folder, "corridor", 6000);
+    let text = sample(&folder, "corridor", 8192);
     let [said, _] = folder.sweep("corridor.toml");
     assert!(said.contains("errors from the finest grid, delta = 0.0078125"), "{said}");
     for variant in ["default form", "single-segment", "pooled"] {

@@ -13,7 +13,9 @@ use crate::output::number;
 use crate::{Error, Result};
 
 /// The rows of a log that a grid asks for, for each of its nodes and actions.
-const ROWS_A_PAIR: usize = 40;
+const ROWS_A_PAIR: usize = 4;
+/// A line needs more, since no path goes round a gap in it.
+const ROWS_A_PAIR_ON_A_LINE: usize = 64;
 
 /// What a problem file must know of its log.
 pub struct Logged<'a> {
@@ -170,10 +172,11 @@ impl ProblemFile {
                 file.key(name, quoted(text));
             }
         }
-        let room = (log.rows / (ROWS_A_PAIR * facts.action.levels)) as f64;
+        let each = if facts.states.len() == 1 { ROWS_A_PAIR_ON_A_LINE } else { ROWS_A_PAIR };
+        let room = (log.rows / (each * facts.action.levels)) as f64;
         // A whole number of cells on each side of the middle puts a node there.
         let cells =
-            2 * (room.powf(1.0 / facts.states.len() as f64) / 2.0).clamp(2.0, 32.0) as usize;
+            2 * (room.powf(1.0 / facts.states.len() as f64) / 2.0).clamp(2.0, 64.0) as usize;
         let mut diffusion = facts.start.clone();
         system.diffusion(&facts.start, &[facts.action.axis.low], &mut diffusion);
         for ((state, rate), diffusion) in facts.states.iter().zip(rates).zip(diffusion) {

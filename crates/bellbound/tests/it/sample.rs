@@ -69,6 +69,45 @@ fn each_written_problem_states_the_equations_of_its_system() {
 }
 
 #[test]
+fn each_written_problem_is_evaluated_to_an_interval_that_holds_its_stated_return() {
+    let sandbox = Sandbox::new();
+    for options in [
+        "contracting --set dimension=1",
+        "expanding --finite-actions",
+        "sine --bounded-noise 0.001 --layout episodes",
+        "damped-step",
+        "counterexample-closed --layout lattice",
+    ] {
+        let files = "--rows 2000 --out l.npz --write-problem p.toml";
+        sandbox.run(&format!("sample {options} {files}")).success();
+        let text = sandbox.read("p.toml");
+        let stated = text.lines().find_map(|line| line.strip_prefix("# The true return is "));
+        let truth: f64 = stated.unwrap().trim_end_matches('.').parse().unwrap();
+        let report = sandbox.run("evaluate p.toml --work 0.01 --json").json();
+        let [lower, upper] =
+            ["lower", "upper"].map(|end| report["results"][0][end].as_f64().unwrap());
+        assert!((lower - 1e-4..upper + 1e-4).contains(&truth), "{options}: {lower} to {upper}");
+    }
+}
+
+#[test]
+fn logs_fit_the_problem_files_of_their_names() {
+    let sandbox = Sandbox::new();
+    for (name, command) in [
+        ("damped", "check"),
+        ("damped-step", "check"),
+        ("whirl", "learn --nodes 9"),
+        ("pendulum", "learn --nodes 9"),
+    ] {
+        sandbox.problem(&format!("{name}.toml"));
+        for log in ["l.csv", "l.npz"] {
+            sandbox.run(&format!("sample {name} --rows 3000 --out {log}")).success();
+            sandbox.run(&format!("{command} {name}.toml --log {log}")).success();
+        }
+    }
+}
+
+#[test]
 fn parameters_and_options_shape_the_log() {
     let sandbox = Sandbox::new();
     let run = |options: &str| sandbox.run(&format!("sample {options} --out l.csv --json")).json();

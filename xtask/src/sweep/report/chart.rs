@@ -6,21 +6,30 @@ use bellbound::output::significant;
 use bellbound::plot::{Canvas, Drawn, FONT, range_of};
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
+use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 
 use super::fit::Spread;
 use crate::sweep::quantity::NEGLIGIBLE;
 
-const KEY_WIDTH: u32 = 200;
+const KEY_WIDTH: u32 = 205;
 const MAX_TICKS: usize = 8;
 /// Longer curves have no markers.
 const MAX_MARKED: usize = 12;
 const RULE: RGBColor = RGBColor(228, 228, 228);
 
+/// The pattern of a line.
+#[derive(Clone, Copy)]
+pub enum Stroke {
+    Solid,
+    Dashed,
+    Dotted,
+}
+
 pub struct Curve {
     label: String,
     colour: RGBColor,
-    dashed: bool,
+    stroke: Stroke,
     points: Vec<(f64, Spread)>,
 }
 
@@ -29,11 +38,11 @@ impl Curve {
     pub fn new(
         label: String,
         colour: RGBColor,
-        dashed: bool,
+        stroke: Stroke,
         points: impl Iterator<Item = (f64, Spread)>,
     ) -> Self {
         let points = points.filter(|(_, spread)| spread.least > NEGLIGIBLE).collect();
-        Self { label, colour, dashed, points }
+        Self { label, colour, stroke, points }
     }
 }
 
@@ -54,18 +63,24 @@ struct Scale {
     line: RangedCoordf64,
     ticks: Vec<f64>,
     logarithmic: bool,
+    /// Whether the ticks are powers of two, which read best as fractions.
+    fractions: bool,
 }
 
 impl Scale {
     fn new(values: Vec<f64>, ticks: Option<Vec<f64>>, logarithmic: bool) -> Self {
         let place = |value: f64| if logarithmic { value.log10() } else { value };
         let range = range_of(values.into_iter().map(place));
+        let fractions = logarithmic
+            && ticks
+                .as_ref()
+                .is_some_and(|ticks| ticks.iter().all(|tick| tick.log2().fract() == 0.0));
         let ticks = match ticks {
             Some(ticks) => ticks.into_iter().map(place).collect(),
             None => round_numbers(&range),
         };
         let ticks = ticks.iter().copied().step_by(ticks.len().div_ceil(MAX_TICKS).max(1)).collect();
-        Self { line: range.into(), ticks, logarithmic }
+        Self { line: range.into(), ticks, logarithmic, fractions }
     }
 
     fn place(&self, value: f64) -> f64 {
@@ -106,6 +121,7 @@ impl ValueFormatter<f64> for Scale {
     fn format_ext(&self, &tick: &f64) -> String {
         match if self.logarithmic { 10_f64.powf(tick) } else { tick } {
             value @ 999_999.0.. => format!("{:e}", significant(value, 2).parse().unwrap_or(value)),
+            value if self.fractions && value < 1.0 => format!("1/{}", value.recip().round()),
             value => significant(value, 3),
         }
     }
@@ -146,9 +162,14 @@ impl Chart {
             let at = |x: f64, y: f64| (across.place(x), up.place(y));
             let path: Vec<_> = curve.points.iter().map(|(x, spread)| at(*x, spread.mean)).collect();
             let sample = [(6, height), (34, height)];
-            if curve.dashed {
-                chart.draw_series(DashedLineSeries::new(path.clone(), 9, 5, pen))?;
-                key.draw(&plotters::element::DashedPathElement::new(sample, 9, 5, pen))?;
+            let pattern = match curve.stroke {
+                Stroke::Solid => None,
+                Stroke::Dashed => Some((10, 5)),
+                Stroke::Dotted => Some((3, 4)),
+            };
+            if let Some((on, off)) = pattern {
+                chart.draw_series(DashedLineSeries::new(path.clone(), on, off, pen))?;
+                key.draw(&DashedPathElement::new(sample, on, off, pen))?;
             } else {
                 chart.draw_series(LineSeries::new(path.clone(), pen))?;
                 key.draw(&PathElement::new(sample, pen))?;

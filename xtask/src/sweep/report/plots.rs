@@ -4,7 +4,7 @@ use bellbound::Result;
 use bellbound::plot::{self, colour};
 use plotters::style::RGBColor;
 
-use super::chart::{Chart, Curve};
+use super::chart::{Chart, Curve, Stroke};
 use super::summary::{Summary, gap};
 use crate::sweep::options::Study;
 use crate::sweep::quantity::{Quantity, Style};
@@ -13,8 +13,6 @@ use crate::sweep::store::Store;
 
 const SIZE: (u32, u32) = (620, 340);
 const GREY: RGBColor = RGBColor(130, 130, 130);
-/// The most curves in the overview's panel of grids.
-const MAX_CURVES: usize = 7;
 
 /// The SVG documents of a report.
 pub struct Plots {
@@ -40,7 +38,10 @@ pub fn write(summaries: &[Summary<'_>], store: &Store) -> Result<Plots> {
     });
     let of_series = of_series.collect::<Result<_>>()?;
     let bandwidths = summaries.iter().filter(|summary| summary.series.study == Study::Bandwidth);
-    let bounds = bandwidths.map(convergence).find(Chart::has_line);
+    let mut bounds = bandwidths.map(convergence).find(Chart::has_line);
+    bounds
+        .iter_mut()
+        .for_each(|chart| chart.title = format!("A return from a log: {}", chart.title));
     let panels: Vec<_> = bounds.into_iter().chain([grids(summaries)]).collect();
     let worthwhile = panels.len() == 2 && panels[1].has_line();
     let overview = worthwhile.then(|| draw("overview".into(), &panels)).transpose()?;
@@ -49,11 +50,16 @@ pub fn write(summaries: &[Summary<'_>], store: &Store) -> Result<Plots> {
 
 fn curve(summary: &Summary<'_>, quantity: Quantity, label: &str, colour: RGBColor) -> Curve {
     let order = summary.order(quantity).map(|order| format!(" ({})", order.short()));
-    let dashed = quantity.style() == Style::Limit;
+    let stroke = match quantity {
+        // These intervals are not centred on the estimate, so its error may lie above them.
+        Quantity::Envelope | Quantity::Cells => Stroke::Dotted,
+        _ if quantity.style() == Style::Limit => Stroke::Dashed,
+        _ => Stroke::Solid,
+    };
     Curve::new(
         format!("{label}{}", order.unwrap_or_default()),
         colour,
-        dashed,
+        stroke,
         summary.curve(quantity),
     )
 }
@@ -76,9 +82,9 @@ fn convergence(summary: &Summary<'_>) -> Chart {
             Quantity::MeanError | Quantity::Gap => (quantity.name(), colour(5)),
             Quantity::BandwidthBound | Quantity::SchemeError => (quantity.name(), colour(0)),
             Quantity::DistanceBound | Quantity::Floor => (quantity.name(), colour(1)),
-            Quantity::Cells => (quantity.name(), colour(2)),
+            Quantity::Cells => ("cells, half-width", colour(2)),
             Quantity::Repaired => (quantity.name(), colour(3)),
-            _ => (quantity.name(), colour(4)),
+            _ => ("envelope, half-width", colour(4)),
         };
         curve(summary, quantity, label, colour)
     });
@@ -86,7 +92,7 @@ fn convergence(summary: &Summary<'_>) -> Chart {
     Chart {
         title: format!("{}, {}", series.system, series.variant),
         across: axis_name(series.setting()),
-        up: "errors, and limits (dashed)",
+        up: "errors (solid) and bounds",
         key: "(fitted order)",
         stages: false,
         curves: curves.collect(),
@@ -99,7 +105,7 @@ fn gaps(summary: &Summary<'_>) -> Chart {
     let curves = summary.points().enumerate().map(|(index, (point, seeds))| {
         let gaps =
             (0..summary.stages()).filter_map(|t| Some((t as f64, gap(seeds, t)?.mean.into())));
-        Curve::new(setting.show(point), colour(index), false, gaps)
+        Curve::new(setting.show(point), colour(index), Stroke::Solid, gaps)
     });
     Chart {
         title: "The Bellman gap along the true path".into(),
@@ -111,29 +117,22 @@ fn gaps(summary: &Summary<'_>) -> Chart {
     }
 }
 
-/// The error of each system that has an exact value, with its model known and learned.
+/// The error of each known model that has an exact value.
 fn grids(summaries: &[Summary<'_>]) -> Chart {
-    let curves = summaries.iter().filter_map(|summary| {
-        let series = summary.series;
-        let label = match (series.study, &series.variant[..]) {
-            _ if series.reference != Reference::Exact => None,
-            (Study::Grid, "default form") => Some(series.system.to_owned()),
-            (Study::Learning, "pooled") if series.system == "whirl" => {
-                Some("whirl, learned".into())
-            }
-            _ => None,
-        };
-        Some((summary, label?))
+    let exact = summaries.iter().filter(|Summary { series, .. }| {
+        series.study == Study::Grid && series.reference == Reference::Exact
     });
-    let curves = curves.take(MAX_CURVES).enumerate();
+    let mut shown: Vec<_> = exact.collect();
+    shown.dedup_by_key(|summary| summary.series.system);
+    let curves = shown.iter().enumerate().map(|(index, summary)| {
+        curve(summary, Quantity::Error, summary.series.system, colour(index))
+    });
     Chart {
         title: "The value function on a grid".into(),
         across: axis_name(Quantity::Step),
         up: "greatest error from the exact V",
         key: "(fitted order)",
         stages: false,
-        curves: curves
-            .map(|(i, (s, label))| curve(s, Quantity::Error, &label, colour(i)))
-            .collect(),
+        curves: curves.collect(),
     }
 }

@@ -24,7 +24,9 @@ fn cell(seeds: &[Measurement], quantity: Quantity) -> String {
     let Some(spread) = spread(seeds, quantity) else { return ABSENT.into() };
     let mut text = quantity.show(spread.mean);
     let has_spread = matches!(quantity, Quantity::Error | Quantity::SchemeError);
-    if let Some(deviation) = spread.deviation.filter(|&d| has_spread && d > NEGLIGIBLE) {
+    if let Some(deviation) =
+        spread.deviation.filter(|&d| has_spread && d > NEGLIGIBLE.max(1e-4 * spread.mean))
+    {
         text += &format!(" ± {}", significant(deviation, 1));
     }
     let mut crossed = seeds.iter().flat_map(Measurement::crossed);

@@ -22,8 +22,9 @@ use crate::sweep::series::Series;
 /// and without noise, is followed further.
 const PAIRS: usize = 50_000;
 const PAPERS_PAIRS: usize = 200_000;
-/// The rows of a log for each pair.
+/// The rows of a log for each pair. A line needs more, since no path goes round a gap in it.
 const ROWS_A_PAIR: usize = 8;
+const ROWS_A_PAIR_ON_A_LINE: usize = 64;
 /// Short episodes keep the rows as evenly spread as their starts.
 const EPISODE_ROWS: usize = 8;
 /// The noise on a measured rate that the whirl is also studied with.
@@ -104,8 +105,9 @@ struct Run<'a> {
 impl Trial<'_> {
     fn measure(&self, step: f64, seed: u64) -> Result<Measurement> {
         let (grids, facts) = (&self.grids, self.system.facts()?);
-        let form =
-            if self.learner == Learner::Pooled { Form::Regular } else { grids.papers_form() };
+        // Noise makes some learned speeds all but 0, which the printed form cannot take.
+        let is_papers = self.learner != Learner::Pooled && self.noise == 0.0;
+        let form = if is_papers { grids.papers_form() } else { Form::Regular };
         let scheme = grids.scheme(step)?.with_form(form);
         let exact = match grids.model(&scheme)? {
             Ok(model) => grids.exact_solution(&model, None)?,
@@ -205,12 +207,13 @@ impl<'a> Run<'a> {
         if *noise > 0.0 {
             sampler = sampler.with_noise(SensorNoise::Gaussian(noise * self.time_step / SQRT_2));
         }
+        let each = if self.facts.states.len() == 1 { ROWS_A_PAIR_ON_A_LINE } else { ROWS_A_PAIR };
         let mut log = self.every_pair()?;
-        log.append(&sampler.trajectories(*system, ROWS_A_PAIR.saturating_mul(self.pairs()))?)?;
+        log.append(&sampler.trajectories(*system, each.saturating_mul(self.pairs()))?)?;
         let learner = self.learner();
         let learned = match self.found.timed(|| learner.learn(&log)) {
-            Err(slow @ hjb_fd::Error::TooSlow { .. }) => {
-                self.found.note = Some(slow.to_string());
+            Err(hjb_fd::Error::TooSlow { .. }) => {
+                self.found.note = Some("a learned speed is too low for the printed form".into());
                 return Ok(());
             }
             other => other.map_err(|error| grids.explain(error))?,
