@@ -47,6 +47,29 @@ pub(crate) fn spacing(sample: &Sample<'_>, neighbours: usize) -> Option<f64> {
     }))
 }
 
+/// If weighing every row of this complete sample would take long and add little, the side of the
+/// cells to thin it to. One bandwidth must cover the sparse fringe of a log, and so may hold all
+/// of a crowded core.
+pub(crate) fn thinning(sample: &Sample<'_>, bandwidth: f64, horizon: usize) -> Option<f64> {
+    const CROWDED: f64 = 300.0;
+    const AFFORDABLE_PAIRS: f64 = 2e9;
+    let (index, rows) = (&sample.index, sample.rows() as f64);
+    if rows * rows * (horizon as f64) < AFFORDABLE_PAIRS {
+        return None;
+    }
+    let picked: Vec<usize> = spread(index.positions(), 64).collect();
+    let count = |searcher: &mut Searcher, &at: &usize| {
+        let ends: Vec<[f64; 2]> = index.point(at as u32).iter().map(|&x| [x; 2]).collect();
+        searcher.near(index, sample.class(at as u32), &ends, bandwidth).len()
+    };
+    let total: usize = picked.par_iter().map_init(Searcher::default, count).sum();
+    let neighbours = total as f64 / picked.len() as f64;
+    // About two hundred such cells fill a bandwidth's reach.
+    let across = 70.0_f64.powf((index.space.dims() as f64).recip()).max(2.5);
+    (neighbours > CROWDED && neighbours * rows * horizon as f64 > AFFORDABLE_PAIRS)
+        .then_some(bandwidth / across)
+}
+
 /// The bandwidth at which the other rows best predict a row's next state, its reward, and
 /// whether it is terminal. The sample must be complete.
 pub(crate) fn cross_validate(sample: &Sample<'_>, kernel: &Kernel) -> f64 {

@@ -152,18 +152,20 @@ impl<'a> Evaluator<'a> {
             let certifier = Certifier::new(self, &mut sample)?;
             let first = self.bandwidth_for(&mut sample)?;
             let (mut bandwidth, mut answers) = (first, Vec::new());
+            let mut thinned = self.thinned(&sample, bandwidth)?;
             while let Some(&policy) = policies.get(answers.len()) {
                 let question = Question { policy, starts, staggered: false };
-                let plan = Plan::new(self, &mut sample, question, bandwidth)?;
-                let mut estimates = plan.estimates(&sample)?;
-                if let Some(wider) = self.widen(&plan, &sample, &estimates, bandwidth)? {
-                    bandwidth = wider;
+                let weighed = thinned.as_mut().unwrap_or(&mut sample);
+                let plan = Plan::new(self, weighed, question, bandwidth)?;
+                let mut estimates = plan.estimates(weighed)?;
+                if let Some(wider) = self.widen(&plan, weighed, &estimates, bandwidth)? {
+                    (bandwidth, thinned) = (wider, self.thinned(&sample, wider)?);
                     answers.clear();
                     continue;
                 }
-                plan.measure(&sample, &mut estimates)?;
+                plan.measure(weighed, &mut estimates)?;
                 let bounds = (certifier.as_ref())
-                    .map(|certifier| certifier.sample_bounds(&sample, &plan, Some(&estimates)));
+                    .map(|certifier| certifier.sample_bounds(weighed, &plan, Some(&estimates)));
                 answers.push((question, bounds.transpose()?, plan.coverage(), estimates));
             }
             let mut evaluations = Vec::new();
@@ -176,7 +178,7 @@ impl<'a> Evaluator<'a> {
                     None => Err(NoGuarantee::NoAssumptions),
                 };
                 let choice = (self.bandwidth.is_none())
-                    .then(|| self.choice(&mut sample, question, first, bandwidth))
+                    .then(|| self.choice(&mut sample, thinned.as_ref(), question, first, bandwidth))
                     .transpose()?;
                 evaluations.push(Evaluation {
                     bandwidth,
@@ -204,6 +206,10 @@ impl<'a> Evaluator<'a> {
         check_bandwidth(bandwidth)?;
         in_pool(|| {
             let mut sample = self.sample()?;
+            if self.bandwidth.is_none() {
+                sample.build(None);
+            }
+            let mut sample = self.thinned(&sample, bandwidth)?.unwrap_or(sample);
             Plan::new(self, &mut sample, question, bandwidth)?.waypoints(&sample)
         })
     }
@@ -290,21 +296,36 @@ impl<'a> Evaluator<'a> {
         Ok(bandwidth::cross_validate(sample, &self.kernel))
     }
 
+    /// The sample to weigh in place of the complete `sample`, if that is too crowded. A bandwidth
+    /// that the user gave is always applied to every row.
+    fn thinned(&self, sample: &Sample<'_>, bandwidth: f64) -> Result<Option<Sample<'a>>, Error> {
+        let side =
+            self.bandwidth.is_none().then(|| bandwidth::thinning(sample, bandwidth, self.horizon));
+        let Some(side) = side.flatten() else { return Ok(None) };
+        let mut thinned = Sample::thinned(self.log, self.space(), side)?;
+        thinned.build(None);
+        Ok((4 * thinned.rows() < 3 * sample.rows()).then_some(thinned))
+    }
+
     fn choice(
         &self,
-        sample: &mut Sample<'_>,
+        sample: &mut Sample<'a>,
+        thinned: Option<&Sample<'a>>,
         question: Question<'_>,
         cross_validated: f64,
         used: f64,
     ) -> Result<BandwidthChoice, Error> {
         let step = growth(sample, 2.0).min(1.4);
+        let spacing = bandwidth::spacing(thinned.unwrap_or(sample), 1).unwrap_or(0.0);
         let mut at = |bandwidth: f64| {
-            let estimates = Plan::new(self, sample, question, bandwidth)?.estimates(sample)?;
+            let mut thinned = self.thinned(sample, bandwidth)?;
+            let weighed = thinned.as_mut().unwrap_or(sample);
+            let estimates = Plan::new(self, weighed, question, bandwidth)?.estimates(weighed)?;
             Ok::<_, Error>(Alternative::new(bandwidth, &estimates))
         };
         let alternatives = [at(cross_validated.min(used / step))?, at(used * step)?];
-        let spacing = bandwidth::spacing(sample, 1).unwrap_or(0.0);
-        Ok(BandwidthChoice { cross_validated, spacing, alternatives })
+        let thinned_to = thinned.map(Sample::rows);
+        Ok(BandwidthChoice { cross_validated, spacing, thinned_to, alternatives })
     }
 
     /// The next bandwidth to try, if this one leaves weight uncovered and was not the user's.

@@ -29,6 +29,10 @@ pub struct BandwidthChoice {
     /// The usual distance from a sample to the nearest other, to judge a
     /// [`distance_to_data`](Estimate::distance_to_data) by.
     pub spacing: f64,
+    /// If the bandwidth held so many samples that weighing each would take long, the number of
+    /// rows that stood for them. Each is the most central of a cell far smaller than the bandwidth,
+    /// and counts for all the rows there. Guarantees hold all the same.
+    pub thinned_to: Option<usize>,
     /// The estimates at a narrower bandwidth, and at a wider one.
     pub alternatives: [Alternative; 2],
 }

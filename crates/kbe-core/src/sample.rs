@@ -1,4 +1,4 @@
-//! The log as the engines see it: indexed, and with repeated rows merged.
+//! The log as the engines see it: indexed, and with repeated or crowded rows merged.
 
 use std::collections::HashMap;
 
@@ -50,7 +50,7 @@ impl<'a> Log<'a> {
     }
 }
 
-/// The distinct rows of a log that repeats many.
+/// Some rows of a log, each standing for those equal or close to it.
 struct Merged {
     log: Transitions<'static>,
     originals: Vec<usize>,
@@ -76,6 +76,19 @@ fn distinct<'a>(source: Log<'a>, merged: &'a Option<Merged>) -> Log<'a> {
 impl<'a> Sample<'a> {
     pub(crate) fn new(source: Log<'a>, space: Space) -> Result<Self, InvalidArgument> {
         let merged = if repeats_often(source) { Some(merge(source)?) } else { None };
+        Self::of(source, merged, space)
+    }
+
+    /// A sample with one row for each cell of this `side`, which counts for all the rows there.
+    pub(crate) fn thinned(
+        source: Log<'a>,
+        space: Space,
+        side: f64,
+    ) -> Result<Self, InvalidArgument> {
+        Self::of(source, Some(thin(source, &space, side)?), space)
+    }
+
+    fn of(source: Log<'a>, merged: Option<Merged>, space: Space) -> Result<Self, InvalidArgument> {
         let log = distinct(source, &merged);
         let index = Index::new(space, [log.states, log.actions])?;
         Ok(Self {
@@ -192,6 +205,48 @@ fn merge(log: Log<'_>) -> Result<Merged, InvalidArgument> {
             counts.push(1.0);
         }
     }
+    subset(log, originals, counts)
+}
+
+/// Keeps, of the rows in each cell, the one nearest to their mean.
+fn thin(log: Log<'_>, space: &Space, side: f64) -> Result<Merged, InvalidArgument> {
+    let dims = space.dims();
+    let mut points = vec![0.0; log.rows() * dims];
+    let cell_of = |(row, point): (usize, &mut [f64])| {
+        let action = log.actions.row(row);
+        space.embed(log.states.row(row), action, point);
+        let finite = space.finite_columns.iter().map(|&column| action[column]);
+        let cell = point.iter().map(|coordinate| (coordinate / side).floor()).chain(finite);
+        cell.fold(log.is_terminal(row).into(), |hash, number| mix(mix(hash, number.to_bits()), 1))
+    };
+    let hashes: Vec<u64> = points.par_chunks_mut(dims).enumerate().map(cell_of).collect();
+    let mut numbers = HashMap::with_hasher(Mixer::default());
+    let number = |hash| {
+        let next = numbers.len();
+        *numbers.entry(hash).or_insert(next)
+    };
+    let cells: Vec<usize> = hashes.into_iter().map(number).collect();
+    let (mut counts, mut means) = (vec![0.0; numbers.len()], vec![0.0; numbers.len() * dims]);
+    for (&cell, point) in cells.iter().zip(points.chunks(dims)) {
+        counts[cell] += 1.0;
+        let mean = means[cell * dims..].iter_mut().zip(point);
+        mean.for_each(|(mean, coordinate)| *mean += (coordinate - *mean) / counts[cell]);
+    }
+    let mut nearest = vec![(f64::INFINITY, 0); counts.len()];
+    for (row, (&cell, point)) in cells.iter().zip(points.chunks(dims)).enumerate() {
+        let distance: f64 = space.distances(point, &means[cell * dims..][..dims]).iter().sum();
+        if distance < nearest[cell].0 {
+            nearest[cell] = (distance, row);
+        }
+    }
+    subset(log, nearest.into_iter().map(|(_, row)| row).collect(), counts)
+}
+
+fn subset(
+    log: Log<'_>,
+    originals: Vec<usize>,
+    counts: Vec<f64>,
+) -> Result<Merged, InvalidArgument> {
     let select = |table: Table<'_>| {
         Array2::from_shape_fn((originals.len(), table.width), |(at, c)| table.row(originals[at])[c])
     };

@@ -196,30 +196,48 @@ impl Shape for &Space {
     }
 }
 
-/// The norm, lane by lane, of the state (`part` 0) or the action (`part` 1) of a vector whose
-/// entries are `entry(axis)`. The flag says that the result is still squared.
+/// The norms, lane by lane, of the state (`part` 0) or the action (`part` 1) of `N` vectors whose
+/// entries are `entry(axis, vector)`. The flag says that the results are still squared.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // An iterator's closure might not be inlined.
+fn accumulate_each<S: Simd, V: SimdFloat<S>, const N: usize>(
+    shape: impl Shape,
+    part: usize,
+    entry: impl Fn(usize, usize) -> V + Copy,
+) -> ([V; N], bool) {
+    let (from, to) = [(0, shape.state_axes()), (shape.state_axes(), shape.axes())][part];
+    let norm = if to == from + 1 { Norm::Max } else { shape.norm(part) };
+    let mut totals = [entry(from, 0); N];
+    for vector in 0..N {
+        let first = entry(from, vector);
+        totals[vector] = if norm == Norm::Euclidean { first * first } else { first.abs() };
+    }
+    for axis in from + 1..to {
+        for vector in 0..N {
+            let size = entry(axis, vector);
+            totals[vector] = match norm {
+                Norm::Euclidean => size.mul_add(size, totals[vector]),
+                Norm::One => totals[vector] + size.abs(),
+                Norm::Max => totals[vector].max(size.abs()),
+            };
+        }
+    }
+    (totals, norm == Norm::Euclidean)
+}
+
 #[inline(always)]
 fn accumulate<S: Simd, V: SimdFloat<S>>(
     shape: impl Shape,
     part: usize,
     entry: impl Fn(usize) -> V + Copy,
 ) -> (V, bool) {
-    let (from, to) = [(0, shape.state_axes()), (shape.state_axes(), shape.axes())][part];
-    let first = entry(from);
-    if to == from + 1 {
-        return (first.abs(), false);
-    }
-    let norm = shape.norm(part);
-    let mut total = if norm == Norm::Euclidean { first * first } else { first.abs() };
-    for axis in from + 1..to {
-        let size = entry(axis);
-        total = match norm {
-            Norm::Euclidean => size.mul_add(size, total),
-            Norm::One => total + size.abs(),
-            Norm::Max => total.max(size.abs()),
-        };
-    }
-    (total, norm == Norm::Euclidean)
+    let ([total], squared) = accumulate_each(
+        shape,
+        part,
+        #[inline(always)]
+        |axis, _| entry(axis),
+    );
+    (total, squared)
 }
 
 /// The norm of one part of a vector, lane by lane. The part must have an axis.
@@ -247,17 +265,28 @@ pub(crate) fn lane_square<S: Simd, V: SimdFloat<S>>(
     sum * sum
 }
 
-/// A number that is at most 0 wherever the state norm plus the action norm is within `radius`.
+/// A number that is at most 0 wherever the state norm plus the action norm of one of `N` vectors
+/// is within `radius`.
 #[inline(always)]
-pub(crate) fn lane_excess<S: Simd, V: SimdFloat<S>>(
+#[allow(clippy::needless_range_loop)]
+pub(crate) fn lane_excess<S: Simd, V: SimdFloat<S>, const N: usize>(
     shape: impl Shape,
-    entry: impl Fn(usize) -> V + Copy,
+    entry: impl Fn(usize, usize) -> V + Copy,
     radius: V,
 ) -> V {
-    let (state, squared) = accumulate(shape, 0, entry);
-    let room = match shape.axes() > shape.state_axes() {
-        true => radius - lane_length(shape, 1, entry).min(radius),
-        false => radius,
-    };
-    if squared { state - room * room } else { state - room }
+    let mut rooms = [radius; N];
+    if shape.axes() > shape.state_axes() {
+        let (actions, squared) = accumulate_each::<S, V, N>(shape, 1, entry);
+        for vector in 0..N {
+            rooms[vector] -=
+                if squared { actions[vector].sqrt() } else { actions[vector] }.min(radius);
+        }
+    }
+    let (states, squared) = accumulate_each::<S, V, N>(shape, 0, entry);
+    let mut least = radius;
+    for vector in 0..N {
+        let room = rooms[vector];
+        least = least.min(states[vector] - if squared { room * room } else { room });
+    }
+    least
 }

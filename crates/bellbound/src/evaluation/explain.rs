@@ -19,7 +19,7 @@ pub(super) fn share(share: f64) -> String {
 
 /// `value` to six digits, rounded up, so that a least value still fits when it is typed in.
 pub fn enough(value: f64) -> String {
-    super::report::rounded(value * (1.0 + 1e-9), true)
+    super::report::rounded(value, true)
 }
 
 impl Study<'_> {
@@ -152,6 +152,25 @@ impl Study<'_> {
         );
         (self.problem.error(&format!("state.{axis}.invariant"), message))
             .help("widen `range`, remove `invariant`, or allow for noise under [noise]")
+    }
+
+    /// What to do about a bandwidth that had to be widened a long way.
+    pub(super) fn cure_for_blur(&self) -> String {
+        let logged = self.stages.transitions.states();
+        let spreads = self.problem.states.iter().zip(logged.columns());
+        let mut spreads: Vec<_> =
+            spreads.map(|(state, values)| (state, values.std(0.0) / state.scale)).collect();
+        spreads.sort_by(|a, b| a.1.total_cmp(&b.1));
+        match spreads[..] {
+            [(narrow, least), .., (wide, most)] if least > 0.0 && most > 4.0 * least => format!(
+                "`{}` varies far less than `{}`, so try `scale = {}` for it",
+                narrow.name,
+                wide.name,
+                significant(narrow.scale * least / most, 1)
+            ),
+            _ => "compare the estimate at the narrower one, or log more where the policy leads"
+                .into(),
+        }
     }
 
     /// Why `policy` has no interval.

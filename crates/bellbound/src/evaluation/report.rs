@@ -9,18 +9,20 @@ use serde::Serialize;
 use super::{Candidate, Starts, Study};
 use crate::log::Account;
 use crate::output::{self, Table, counted, number, significant};
-use crate::problem::{PolicyKind, Problem};
+use crate::problem::PolicyKind;
 
 /// With more starts than this, the table shows only the first few.
 const LISTED_STARTS: usize = 12;
 /// Queries this many times the usual spacing from their nearest sample are far from the data.
 const FAR: f64 = 4.0;
+/// A bandwidth this many times the cross-validated one smooths far more than the data call for.
+const STRETCHED: f64 = 2.5;
 
 /// Every policy's return from every start.
 #[derive(Serialize)]
 pub struct Report<'a> {
     #[serde(skip)]
-    problem: &'a Problem,
+    study: &'a Study<'a>,
     log: &'a Account,
     horizon: usize,
     discount: f64,
@@ -28,6 +30,8 @@ pub struct Report<'a> {
     /// The bandwidth before it was widened to cover the queries, if it was chosen.
     cross_validated_bandwidth: Option<f64>,
     sample_spacing: Option<f64>,
+    /// How many rows stood for a log that was crowded at the chosen bandwidth.
+    thinned_to: Option<usize>,
     seconds: f64,
     policies: Vec<Summary<'a>>,
     results: Vec<Outcome<'a>>,
@@ -214,13 +218,14 @@ impl<'a> Report<'a> {
         }
         let first = &evaluated[0].1;
         Self {
-            problem: study.problem,
+            study,
             log: &study.log.account,
             horizon,
             discount: study.stages.discount,
             bandwidth: first.bandwidth,
             cross_validated_bandwidth: first.choice.as_ref().map(|choice| choice.cross_validated),
             sample_spacing: first.choice.as_ref().map(|choice| choice.spacing),
+            thinned_to: first.choice.as_ref().and_then(|choice| choice.thinned_to),
             seconds,
             policies,
             results,
@@ -229,6 +234,15 @@ impl<'a> Report<'a> {
 
     /// Warns of each estimate that must not be taken at face value.
     pub fn warn(&self) {
+        if let Some(first) =
+            self.cross_validated_bandwidth.filter(|b| self.bandwidth > STRETCHED * b)
+        {
+            output::warn(format!(
+                "the bandwidth had to be {} times the cross-validated one to cover every query, which blurs the estimate; {}",
+                significant(self.bandwidth / first, 2),
+                self.study.cure_for_blur()
+            ));
+        }
         for Summary { name, distance_to_data, .. } in &self.policies {
             if self.sample_spacing.is_some_and(|spacing| is_far(*distance_to_data, spacing)) {
                 let far = describe_distances(*distance_to_data, self.sample_spacing);
@@ -258,6 +272,13 @@ impl<'a> Report<'a> {
             }
         };
         table.field("bandwidth", number(self.bandwidth) + &how);
+        if let Some(rows) = self.thinned_to {
+            let rows = counted(rows, "row");
+            table.field(
+                "thinned",
+                format!("{rows} stand for their close neighbours; give a `bandwidth` to weigh all"),
+            );
+        }
         table
     }
 
@@ -279,7 +300,7 @@ impl<'a> Report<'a> {
         {
             let listed = if starts > LISTED_STARTS { 5 } else { starts };
             for Outcome { start, estimate, lower, upper, .. } in &own[..listed] {
-                let start = self.problem.describe_state(start);
+                let start = self.study.problem.describe_state(start);
                 row([
                     name.to_string(),
                     start,

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::evaluation::{Candidate, Starts, Study};
 use crate::problem::State;
 
-const SAMPLES: usize = 2500;
+const SAMPLES: usize = 1500;
 /// The most paths drawn for a policy, and the most stages drawn of anything.
 const PATHS: usize = 6;
 const STAGES: usize = 250;

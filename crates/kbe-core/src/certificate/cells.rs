@@ -18,7 +18,7 @@ use crate::memory::{Mixer, spread};
 use crate::{Error, Slice};
 
 /// Work is counted in links: one cell passing its value to one run of its successors.
-const BUDGET: f64 = 2e8;
+const BUDGET: f64 = 1e8;
 /// Making a cell's model costs this many links, and this many for each of its runs.
 const PER_MODEL: f64 = 250.0;
 const PER_NEW_RUN: f64 = 8.0;

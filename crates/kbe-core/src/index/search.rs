@@ -162,6 +162,22 @@ fn gaps<S: Simd>(
     }
 }
 
+/// The lanes whose `gaps` are within `radius`.
+#[inline(always)]
+fn within<S: Simd>(
+    shape: impl Shape,
+    gaps: impl Fn(usize) -> f32x8<S> + Copy,
+    radius: f32x8<S>,
+) -> u8 {
+    let excess = lane_excess::<S, _, 1>(
+        shape,
+        #[inline(always)]
+        |axis, _| gaps(axis),
+        radius,
+    );
+    excess.simd_le(0.0).to_bitmask() as u8
+}
+
 /// Writes `first + lane` for each lane in `lanes` at `list[length..]`, without a branch.
 #[inline(always)]
 fn append<S: Simd>(simd: S, list: &mut Vec<u32>, length: usize, first: u32, lanes: u8) -> usize {
@@ -210,8 +226,7 @@ impl Job for Walk<'_> {
                 continue;
             }
             let boxes = &index.tree.boxes[number * 2 * dims..][..2 * dims];
-            let excess = lane_excess(shape, gaps(simd, shape, sides, boxes, false), radius);
-            let near = excess.simd_le(0.0).to_bitmask() as u8 & wanted;
+            let near = within(shape, gaps(simd, shape, sides, boxes, false), radius) & wanted;
             if node.holds_leaves {
                 leaves = append(simd, &mut searcher.leaves, leaves, node.first, near);
             } else {
@@ -230,8 +245,8 @@ impl Job for Walk<'_> {
                 prefetch_run(&index.leaves, ahead as usize * dims, dims + 1);
             }
             let centres = &index.leaves[leaf as usize * dims..][..dims];
-            let excess = lane_excess(shape, gaps(simd, shape, sides, centres, true), radius);
-            let near = excess.simd_le(0.0).to_bitmask() as u8 & index.filled[leaf as usize];
+            let near = within(shape, gaps(simd, shape, sides, centres, true), radius)
+                & index.filled[leaf as usize];
             let mask = mask32x8::from_bitmask(simd, near.into());
             for (axis, centres) in centres.iter().enumerate() {
                 let out = &mut searcher.coordinates[axis * stride + found..][..LANES];
@@ -266,26 +281,21 @@ impl Job for Sieve<'_> {
         let (queries, sides) = (&queries[..shape.axes()], &sides[..shape.axes()]);
         let (coordinates, radius) = (&coordinates[..], f32x16::splat(simd, self.radius));
         for first in (0..count).step_by(WIDE) {
-            let mut least = f32x16::splat(simd, 1.0);
-            #[allow(clippy::needless_range_loop)]
-            for lane in 0..LANES {
-                let excess = lane_excess(
-                    shape,
-                    #[inline(always)]
-                    |axis| {
-                        let rows = &coordinates[axis * stride + first..][..WIDE];
-                        let apart = f32x16::from_slice(simd, rows) - queries[axis][lane];
-                        match shape.period(axis) {
-                            Some(_) => apart
-                                .abs()
-                                .min(f32x16::splat(simd, sides[axis].period) - apart.abs()),
-                            None => apart,
+            let least = lane_excess::<S, _, LANES>(
+                shape,
+                #[inline(always)]
+                |axis, lane| {
+                    let rows = &coordinates[axis * stride + first..][..WIDE];
+                    let apart = f32x16::from_slice(simd, rows) - queries[axis][lane];
+                    match shape.period(axis) {
+                        Some(_) => {
+                            apart.abs().min(f32x16::splat(simd, sides[axis].period) - apart.abs())
                         }
-                    },
-                    radius,
-                );
-                least = least.min(excess);
-            }
+                        None => apart,
+                    }
+                },
+                radius,
+            );
             let near = least.simd_le(0.0).to_bitmask() & ((1 << WIDE.min(count - first)) - 1);
             let mask = fearless_simd::mask32x16::from_bitmask(simd, near);
             let positions = u32x16::from_slice(simd, &found[first..first + WIDE]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use control_core::Policy;
 
-use super::groups::Groups;
+use super::groups::{Groups, Purpose};
 use super::weights::{BATCH, Lanes, Weigher};
 use crate::Error;
 use crate::index::{Arranger, LANES, MAX_COORDINATE, Searcher, Table, low_bits};
@@ -247,8 +247,7 @@ impl Packer<'_> {
         for tiles in tiles.chunks(TILES) {
             let body = Body::at(points, classes, tiles.iter().map(|tile| tile.0));
             if !index.is_complete() {
-                // The box of a larger group would have many buckets built for nothing.
-                groups.form(index, bandwidth, &body.queries, &body.classes, 1);
+                groups.form(index, bandwidth, &body.queries, &body.classes, Purpose::Building);
                 for (group, boxes) in groups.iter() {
                     let class = body.classes[group.tiles.start];
                     for ends in boxes.chunks(dims) {
@@ -283,7 +282,7 @@ impl Packer<'_> {
         masks.clear();
         words.clear();
         body.orphans.clear();
-        groups.form(index, bandwidth, &body.queries, &body.classes, TILES);
+        groups.form(index, bandwidth, &body.queries, &body.classes, Purpose::Searching);
         let tiles = groups.iter().flat_map(|(group, boxes)| {
             group.tiles.clone().map(move |number| (number, number == group.tiles.start, boxes))
         });

@@ -8,8 +8,13 @@ use std::ops::Range;
 use super::weights::Lanes;
 use crate::index::{Index, LANES};
 
-/// In bandwidths, about how far one query reaches across the index's leaves, and across its rows.
-const REACHES: [f64; 2] = [4.0, 1.3];
+/// What the boxes are for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// Naming the buckets to build. A loose box would have many built for nothing.
+    Building,
+    Searching,
+}
 
 /// Tiles of one class.
 pub(super) struct Group {
@@ -27,21 +32,26 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// Groups the tiles with these `queries`, by tile and then by axis, and these `classes`. No
-    /// group has over `most` tiles.
+    /// Groups the tiles with these `queries`, by tile and then by axis, and these `classes`.
     pub(super) fn form(
         &mut self,
         index: &Index,
         bandwidth: f64,
         queries: &[Lanes],
         classes: &[u32],
-        most: usize,
+        purpose: Purpose,
     ) {
+        // The most tiles in a group and, in bandwidths, about how far one query reaches across the
+        // index's boxes and across its rows.
+        let (most, reaches) = match purpose {
+            Purpose::Building => (1, [1.0, 1.0]),
+            Purpose::Searching => (classes.len(), [4.0, 1.3]),
+        };
         self.groups.clear();
         self.boxes.clear();
         self.axes.clear();
         self.axes.extend((0..index.space.dims()).map(|axis| {
-            let inverses = REACHES.map(|reach| (reach * bandwidth).recip());
+            let inverses = reaches.map(|reach| (reach * bandwidth).recip());
             inverses.map(|inverse| (inverse, (index.extent(axis) * inverse).max(1.0)))
         }));
         let mut first = 0;

@@ -23,7 +23,7 @@ use crate::memory::{Pool, ones, zeroed};
 use crate::sample::Sample;
 use crate::{Coverage, Error, Evaluator};
 
-/// Memory for neighbour lists. Beyond it they are searched again on each use.
+/// Memory for neighbour lists, unless the log is huge. Beyond it they are searched again on each use.
 const LIST_BYTES: usize = 512 << 20;
 /// Memory for weights. Beyond the cache's size, computing them again is as fast.
 const WEIGHT_BYTES: usize = 32 << 20;
@@ -80,7 +80,7 @@ impl<'a> Plan<'a> {
         question: Question<'a>,
         bandwidth: f64,
     ) -> Result<Self, Error> {
-        Self::within(LIST_BYTES, evaluator, sample, question, bandwidth)
+        Self::within(LIST_BYTES.max(160 * sample.rows()), evaluator, sample, question, bandwidth)
     }
 
     fn within(

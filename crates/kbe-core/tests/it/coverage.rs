@@ -74,6 +74,24 @@ fn a_start_far_from_the_data_shows_in_the_report() -> Result<(), Error> {
 }
 
 #[test]
+fn a_crowded_log_is_thinned_only_at_a_chosen_bandwidth_and_to_little_effect() -> Result<(), Error> {
+    // A dense core, and a fringe so sparse that covering it takes in all the core.
+    let state = |row: usize| if row < 10 { row as f64 } else { (row as f64 * 0.618_034).fract() };
+    let x = Array2::from_shape_fn((9000, 1), |(row, _)| state(row));
+    let rewards = x.column(0).mapv(|x| (5.0 * x).sin());
+    let log = Transitions::new(x.view(), 0.0 * &x, rewards, 0.5 * &x)?;
+    let evaluator = Evaluator::new(&log, 80)?.with_action_metric(Metric::finite(1))?;
+    let (policy, start) = (Sequence::of(&[0.0; 80]), array![[8.5]]);
+    let chosen = evaluator.evaluate(&policy, start.view())?;
+    assert!(chosen.choice.unwrap().thinned_to.is_some_and(|rows| rows < 300));
+    let exact = evaluator.with_bandwidth(chosen.bandwidth)?.evaluate(&policy, start.view())?;
+    assert!(exact.coverage.mean_neighbours > 3000.0);
+    let (thinned, exact) = (chosen.estimates[0].value, exact.estimates[0].value);
+    assert!((thinned - exact).abs() < 0.002 * exact.abs(), "{thinned} and {exact}");
+    Ok(())
+}
+
+#[test]
 fn degenerate_logs_have_answers() -> Result<(), Error> {
     for (rows, at) in [(1, 0.0), (1000, 0.0), (1000, 1e90), (3, 1e-200)] {
         let x = Array2::from_elem((rows, 2), at);
