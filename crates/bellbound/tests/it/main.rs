@@ -1,7 +1,9 @@
 //! Tests of the command, as its users run it.
 
+mod check;
 #[cfg(unix)]
 mod docs;
+mod evaluate;
 mod frame;
 pub mod harness;
 mod learn;
