@@ -155,6 +155,14 @@ impl Tracer<'_> {
         self.rows.require(time, |_| true)?;
         let sample = spread(*count, 20_000).filter_map(|row| self.duration(row));
         let timing = Timing::of(sample.filter(|&step| step > 0.0 && step.is_finite()).collect());
+        let is_stated = named || self.problem.log.dt.is_some();
+        if !is_stated && timing.is_some_and(|timing| timing.counts_days(time.values[0])) {
+            let message = format!("`{name}` seems to count days, as a spreadsheet's dates do");
+            let cure = format!(
+                "under [log], give `dt` in your own unit, or `time = \"{name}\"` to use it as it is"
+            );
+            return Err(self.rows.error(0, message).help(cure));
+        }
         let (mut restarts, mut gaps) = (Vec::new(), Vec::new());
         for row in 0..count - 1 {
             let Some(duration) = self.duration(row) else { continue };

@@ -251,18 +251,22 @@ impl Log {
             return Ok(0);
         }
         let system = problem.exits();
-        let exit_at = |state: &[f64]| match system.exit(state) {
+        let [at_start, at_next] = [&self.rows.states, &self.rows.next_states]
+            .map(|block| system.are_exits(&block.values));
+        let at_end = if self.rows.next_states.exists() { &at_next } else { &at_start[1..] };
+        let exit_at = |holds: bool, state: &[f64]| match holds.then(|| system.exit(state)).flatten()
+        {
             Some(exit) if !exit.reward.is_finite() => Err(system.exit_not_finite(state)),
             exit => Ok(exit),
         };
         let real_ends = self.account.terminals > 0 && self.terminal_ends_are_real(problem);
         let (mut exits, mut unplaced) = (0, 0);
         for (row, reward) in rewards.to_mut().iter_mut().enumerate() {
-            used[row] = used[row] && exit_at(self.rows.states.row(row))?.is_none();
+            used[row] = used[row] && exit_at(at_start[row], self.rows.states.row(row))?.is_none();
             let end = self.logged_end(row).filter(|_| real_ends || !terminals[row]);
             match end.filter(|_| used[row]) {
                 None => unplaced += usize::from(used[row]),
-                Some(end) if let Some(exit) = exit_at(end)? => {
+                Some(end) if let Some(exit) = exit_at(at_end[row], end)? => {
                     *reward += discount * exit.reward;
                     terminals[row] = true;
                     exits += 1;

@@ -36,6 +36,17 @@ impl Timing {
         Some(Self { step, even, longest })
     }
 
+    /// Whether times from `first` on look like a spreadsheet's dates, which count days: they lie
+    /// from 1990 to 2050, and their step is a round number only in seconds.
+    pub fn counts_days(&self, first: f64) -> bool {
+        let is_round = |step: f64| {
+            format!("{step:.1e}").parse().is_ok_and(|round: f64| (step / round - 1.0).abs() < 1e-3)
+        };
+        (32_874.0..54_789.0).contains(&first)
+            && is_round(86_400.0 * self.step)
+            && !is_round(self.step)
+    }
+
     /// Whether `duration` is about one usual step.
     pub fn is_usual(&self, duration: f64) -> bool {
         alike(duration, self.step)

@@ -1,10 +1,11 @@
 //! A problem's rates, rewards and exits, as a system that the engines can use.
 
 use control_core::{ContinuousSystem, Dependence, Exit, Interval, Quantity};
+use rayon::prelude::*;
 
 use super::{Problem, RewardPer};
 use crate::error::Place;
-use crate::formula::{Formula, Input, NodeId, Program, Scope};
+use crate::formula::{Column, Formula, Input, NodeId, Program, Scope};
 use crate::{Error, Result};
 
 /// A problem's `reward`.
@@ -209,6 +210,26 @@ impl<'a> FormulaSystem<'a> {
             }
         }
         problem.error("exit", format!("an exit is not finite at {at}"))
+    }
+
+    /// Whether an exit holds at each of `states`, which lie one after another.
+    pub fn are_exits(&self, states: &[f64]) -> Vec<bool> {
+        const CHUNK: usize = 1 << 12;
+        let stride = self.problem.states.len();
+        let mut found = vec![false; states.len() / stride];
+        let chunks = found.par_chunks_mut(CHUNK).zip(states.par_chunks(CHUNK * stride));
+        chunks.for_each(|(found, states)| {
+            let column = |input| match input {
+                Input::State(index) => Column::Strided { values: &states[index..], stride },
+                _ => Column::Fixed(f64::NAN),
+            };
+            let mut exits = vec![[0.0; 2]; found.len()];
+            self.exit.on_columns(column, exits.as_flattened_mut());
+            for (found, [index, reward]) in found.iter_mut().zip(exits) {
+                *found = exit_of(index, reward).is_some();
+            }
+        });
+        found
     }
 
     /// Whether some exit may hold somewhere in a box. If not, none does.

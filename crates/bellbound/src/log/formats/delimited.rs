@@ -55,8 +55,11 @@ pub fn open(
         whole_lines.ok_or_else(|| unreadable(&file, "its first line is over 4 MiB long"))?;
     let dialect = Dialect::of(&head[..whole_lines], expected);
     if dialect.skipped.0 == whole_lines {
-        let error = Error::input(format!("{file} is empty: it has no rows of numbers"));
-        return Err(error.help("a log has a header, and then a row for each step"));
+        let message = match memchr::memchr2_iter(b'\n', b'\r', &head).nth(SAMPLE_LINES) {
+            None => format!("{file} is empty: it has no rows of numbers"),
+            Some(_) => format!("{file} has no rows of numbers in its first {SAMPLE_LINES} lines"),
+        };
+        return Err(Error::input(message).help("put a header first, and then the rows"));
     }
     let names = settings.header.as_ref().or(dialect.header.as_ref());
     let fields: Vec<Field> = match names {

@@ -179,6 +179,7 @@ fn a_step_into_an_exit_ends_the_return_with_its_reward() {
         problem("discount = 0.5\nexit = [{ when = 'x >= 1.75 or v >= 1.5', reward = 8 }]");
     let entering = ([0.5, 1.0, 1.0, -0.25 + 0.5 * 8.0], None);
     assert_eq!(transitions(&problem, csv()), [entering, CART[2], CART[3], CART[4]]);
+    assert_eq!(transitions(&problem, rows_only("")), [entering, CART[2], CART[3]]);
 }
 
 #[test]

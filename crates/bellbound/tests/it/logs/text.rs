@@ -146,12 +146,16 @@ fn times_as_seconds_or_as_timestamps() {
     for text in [
         csv(),
         times(|t| (1.7e9 + t).to_string()),
+        times(|t| (45_352.5 + t).to_string()),
         times(|t| format!("2024-03-01T12:00:{t:06.3}Z")),
         times(|t| format!("01.03.2024 12:00:{t:04.1}")),
         times(|t| format!("12:00:{t:04.1}")),
     ] {
         assert_eq!(read(&problem(""), &text).unwrap().time_step(), Some(0.5), "{text}");
     }
+    let days = times(|t| (45_352.5 + t / 86_400.0).to_string());
+    refused(&problem(""), &days, &["count days", "`dt`"]);
+    assert_eq!(transitions(&problem("log.dt = 0.5"), days), CART);
 }
 
 #[test]
