@@ -289,24 +289,32 @@ impl Tracer<'_> {
     }
 
     fn follow_jumps(&mut self) -> Result<()> {
-        // Ends that are not terminal show that whoever wrote the log marked its resets.
-        let is_marked = || {
-            self.roles.windows(2).any(|pair| pair[1].is(Role::FIRST) && !pair[0].is(Role::TERMINAL))
-        };
         let choice = self.problem.log.jumps;
-        let numbered = self.rows.episode.values.first() != self.rows.episode.values.last();
-        if choice == Some(Jumps::Keep) || choice.is_none() && (numbered || is_marked()) {
+        if choice == Some(Jumps::Keep) {
             return Ok(());
         }
-        let resets = jumps::find(self.problem, self.rows, &self.roles)?;
-        for &row in &resets {
-            self.cut(row);
-            self.roles[row].set(Role::STEP, false);
+        let jumps = jumps::find(self.problem, self.rows, &self.roles)?;
+        if choice == Some(Jumps::Reset) {
+            for jump in &jumps {
+                self.cut(jump.row);
+                self.roles[jump.row].set(Role::STEP, false);
+            }
+            self.account.notes.push(format!("{} taken for resets", counted(jumps.len(), "jump")));
+            return Ok(());
         }
-        if choice.is_some() {
-            self.account.notes.push(format!("{} taken for resets", counted(resets.len(), "jump")));
+        let Some(first) = jumps.first() else { return Ok(()) };
+        let message = first.describe(self.rows, jumps.len());
+        // Ends that are not terminal show that whoever wrote the log marked its resets.
+        let is_marked = |pair: &[Role]| pair[1].is(Role::FIRST) && !pair[0].is(Role::TERMINAL);
+        if self.rows.numbers_episodes() || self.roles.windows(2).any(is_marked) {
+            self.account.warn(format!(
+                "{message}; the log marks its episodes, so these are kept, unless `jumps = \"reset\"`"
+            ));
+            return Ok(());
         }
-        Ok(())
+        Err(Error::input(message)
+            .help("under [log], name an `episode` or `truncated` column, or set `jumps = \"reset\"`")
+            .help("if the system really moves so, set `jumps = \"keep\"`; an angle needs `edge = \"periodic\"`"))
     }
 
     /// Refuses a `done` that looks like a time limit, unless the problem says what it is.

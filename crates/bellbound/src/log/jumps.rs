@@ -19,6 +19,8 @@ const OVER_NEIGHBOURS: f64 = 4.0;
 /// once the user has said that there are some.
 const LARGE: f64 = 0.1;
 const SMALL: f64 = 0.01;
+/// With more interleaved runs than this, no row foretells the next.
+const MOST_TURNS: usize = 16;
 const SAMPLE: usize = 4096;
 /// With more variables than this, or few steps for each, the model is just a constant.
 const MOST_VARIABLES: usize = 48;
@@ -100,9 +102,49 @@ fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }
 
-/// The rows after which the state jumps. Unless the problem says that those are resets, any is
-/// an error.
-pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>> {
+/// Whether the rows seem to come from a few runs in turn: each state is far from that of the
+/// following row, and near that of a later one.
+fn take_turns(problem: &Problem, rows: &Rows, sample: &[usize]) -> bool {
+    let sample = sample.iter().step_by(sample.len().div_ceil(256));
+    let distance = |axis: usize, lag: usize| {
+        let value = |row: usize| rows.states.row(row % rows.count)[axis];
+        let change = |&row| problem.states[axis].change(value(row), value(row + lag)).abs();
+        quantile(sample.clone().map(change).collect(), 0.5)
+    };
+    let moves: Vec<f64> = (0..rows.states.width()).map(|axis| distance(axis, 1)).collect();
+    // An orbit comes back too, but on its way it gets much further off than in one step.
+    let returns = |runs: usize| {
+        moves.iter().enumerate().all(|(axis, &size)| {
+            4.0 * distance(axis, runs) <= size && distance(axis, runs / 2) <= 1.5 * size
+        })
+    };
+    moves.iter().any(|&size| size > 0.0) && (2..=MOST_TURNS).any(returns)
+}
+
+/// A step that looks like a reset.
+#[derive(Debug, Clone, Copy)]
+pub struct Jump {
+    /// The row that it starts from.
+    pub row: usize,
+    axis: usize,
+}
+
+impl Jump {
+    /// This one of `count` jumps, in words.
+    pub fn describe(self, rows: &Rows, count: usize) -> String {
+        let Self { row, axis } = self;
+        let [from, to] = [row, row + 1].map(|row| number(rows.states.row(row)[axis]));
+        let (place, name) = (rows.place(row + 1), &rows.states.names[axis]);
+        let all = counted(count, "such jump");
+        format!(
+            "{place}: `{name}` jumps from {from} to {to}, like a reset that nothing marks ({all} in all)"
+        )
+    }
+}
+
+/// The steps that look like resets. Rows that seem to be in no order are an error, unless an
+/// episode column vouches for them.
+pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<Jump>> {
     let is_pair =
         |row: usize| roles.get(row).is_some_and(|r| r.is(Role::STEP) && !r.is(Role::TERMINAL));
     let sample: Vec<usize> = spread(rows.count, SAMPLE).filter(|&row| is_pair(row)).collect();
@@ -117,11 +159,9 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
     let mut model =
         Model { problem, rows, weights: Array2::zeros((states, centre.len() + 1)), centre };
     model.fit(&sample);
-    if sample.len() >= 100 && model.foretells_nothing(&sample) {
-        let message = format!(
-            "the rows of {} do not seem to follow one another: no state foretells the next",
-            rows.origin.file
-        );
+    let can_doubt = sample.len() >= 100 && !rows.numbers_episodes();
+    if can_doubt && (model.foretells_nothing(&sample) || take_turns(problem, rows, &sample)) {
+        let message = format!("the rows of {} do not seem to follow one another", rows.origin.file);
         return Err(Error::input(message)
             .help("name each state's `next` column, or the `episode` column of interleaved runs")
             .help("if they do follow one another, set `jumps = \"keep\"` under [log]"));
@@ -155,6 +195,10 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
         .collect();
     let jumping_axis = |row: usize| {
         (0..states).find(|&axis| {
+            // Most steps are too short to be one, which is quicker to see.
+            if !stated && 2.0 * model.change(row, axis).abs() <= least[axis] {
+                return false;
+            }
             let miss = model.miss(row, axis);
             let is_calm =
                 |other: usize| !is_pair(other) || OVER_NEIGHBOURS * model.miss(other, axis) < miss;
@@ -162,17 +206,5 @@ pub fn find(problem: &Problem, rows: &Rows, roles: &[Role]) -> Result<Vec<usize>
         })
     };
     let candidates = (0..rows.count).into_par_iter().filter(|&row| is_pair(row));
-    let jumps: Vec<(usize, usize)> =
-        candidates.filter_map(|row| Some((row, jumping_axis(row)?))).collect();
-    match jumps.first() {
-        Some(&(row, axis)) if !stated => {
-            let [from, to] = [row, row + 1].map(|row| number(rows.states.row(row)[axis]));
-            let (name, all) = (&rows.states.names[axis], counted(jumps.len(), "such jump"));
-            Err(rows
-                .error(row + 1, format!("`{name}` jumps from {from} to {to}, like a reset that nothing marks ({all} in all)"))
-                .help("under [log], name an `episode` or `truncated` column, or set `jumps = \"reset\"`")
-                .help("if the system really moves so, set `jumps = \"keep\"`; an angle needs `edge = \"periodic\"`"))
-        }
-        _ => Ok(jumps.into_iter().map(|(row, _)| row).collect()),
-    }
+    Ok(candidates.filter_map(|row| Some(Jump { row, axis: jumping_axis(row)? })).collect())
 }

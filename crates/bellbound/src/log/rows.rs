@@ -161,6 +161,11 @@ impl Rows {
         Ok(rows)
     }
 
+    /// Whether a column tells two or more episodes apart.
+    pub fn numbers_episodes(&self) -> bool {
+        self.episode.values.first() != self.episode.values.last()
+    }
+
     /// Where a row is in the file.
     pub fn place(&self, row: usize) -> String {
         self.origin.place(self.order.as_ref().map_or(row, |order| order[row]))

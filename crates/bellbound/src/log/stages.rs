@@ -163,8 +163,8 @@ impl Log {
         let mut used: Vec<bool> = self.roles.iter().map(|role| role.is(Role::STEP)).collect();
         let mut terminals: Vec<bool> =
             self.roles.iter().map(|role| role.is(Role::TERMINAL)).collect();
-        self.leave_out_uneven(&mut used);
         let exits = self.apply_exits(problem, discount, &mut used, &mut terminals, &mut rewards)?;
+        self.leave_out_uneven(&mut used, &terminals);
         if !used.contains(&true) {
             return Err(problem.error(
                 "exit",
@@ -194,12 +194,12 @@ impl Log {
         Ok(Stages { transitions, discount, exits, log: self, rows: chosen })
     }
 
-    /// Rows paired over another length of time are steps of another system.
-    fn leave_out_uneven(&self, used: &mut [bool]) {
+    /// Rows paired over another length of time are steps of another system, but a step that ends
+    /// the return may well be cut short.
+    fn leave_out_uneven(&self, used: &mut [bool], terminals: &[bool]) {
         let Some(timing) = self.timing.filter(|_| !self.rows.next_states.exists()) else { return };
         let is_uneven = |row: usize| {
-            !self.roles[row].is(Role::TERMINAL)
-                && self.logged_duration(row).is_some_and(|d| !timing.is_usual(d))
+            !terminals[row] && self.logged_duration(row).is_some_and(|d| !timing.is_usual(d))
         };
         let uneven: Vec<usize> =
             (0..used.len()).filter(|&row| used[row] && is_uneven(row)).collect();

@@ -142,6 +142,38 @@ fn shuffled_rows_are_not_paired() {
 }
 
 #[test]
+fn runs_that_take_turns_without_an_episode_column_are_not_paired() {
+    let text = edited(&unmarked(3, swing), |line, fields| {
+        fields.push(if line == 0 { "truncated".into() } else { (line % 50 == 0).to_string() });
+    });
+    let lines: Vec<&str> = text.lines().collect();
+    let in_turn = (0..150).map(|k| lines[1 + k % 3 * 50 + k / 3]);
+    let mixed = Vec::from_iter([lines[0]].into_iter().chain(in_turn)).join("\n");
+    refused(&problem(""), mixed, &["do not seem to follow one another", "`episode`"]);
+
+    // Neither is an orbit of 12 rows taken for 12 runs.
+    let (sin, cos) = (std::f64::consts::PI / 6.0).sin_cos();
+    let orbit = std::iter::successors(Some([1.0, 0.0]), |[x, v]| {
+        Some([cos * x + sin * v, cos * v - sin * x])
+    });
+    let rows = orbit.take(200).map(|[x, v]| format!("{x},{v},0,0\n"));
+    assert_eq!(
+        transitions(&problem(""), "x,v,u,r\n".to_owned() + &String::from_iter(rows)).len(),
+        199
+    );
+}
+
+#[test]
+fn a_jump_within_a_marked_episode_is_kept_and_reported() {
+    let text = edited(&unmarked(3, swing), |line, fields| {
+        fields.push(if line == 0 { "episode".into() } else { u8::from(line > 100).to_string() });
+    });
+    let account = read(&problem(""), text).unwrap().account;
+    assert_eq!(account.steps, 148);
+    assert!(account.notes[0].contains("line 52: `x` jumps"), "{:?}", account.notes);
+}
+
+#[test]
 fn no_step_crosses_a_gap_in_time() {
     let timed = |time: fn(usize) -> usize| {
         edited(&unmarked(1, swing), |line, fields| {
@@ -180,6 +212,8 @@ fn a_step_into_an_exit_ends_the_return_with_its_reward() {
     let entering = ([0.5, 1.0, 1.0, -0.25 + 0.5 * 8.0], None);
     assert_eq!(transitions(&problem, csv()), [entering, CART[2], CART[3], CART[4]]);
     assert_eq!(transitions(&problem, rows_only("")), [entering, CART[2], CART[3]]);
+    let cut_short = "t,x,v,u,r\n0,0,0,1,1\n1,0.5,0,1,1\n2,1,0,1,1\n3,1.5,0,1,1\n3.5,1.75,0,1,1\n";
+    assert_eq!(transitions(&problem, cut_short)[3], ([1.5, 0.0, 1.0, 1.0 + 0.5 * 8.0], None));
 }
 
 #[test]
