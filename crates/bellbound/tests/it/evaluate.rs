@@ -168,5 +168,6 @@ fn the_plot_shows_the_tube_and_never_replaces_an_input() {
     for part in ["Reachable tube", "Guaranteed interval", "<polygon", "&lt;b&gt;"] {
         assert!(picture.contains(part), "no {part}");
     }
-    sandbox.run("evaluate p.toml --plot log.csv").failure(2, &["also uses that file"]);
+    sandbox.write("log", sandbox.read("log.csv"));
+    sandbox.run("evaluate p.toml --log log --plot log").failure(2, &["also uses that file"]);
 }
