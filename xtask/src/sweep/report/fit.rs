@@ -43,7 +43,8 @@ fn slope(points: impl Iterator<Item = (f64, f64)> + Clone) -> f64 {
 /// The p for which errors y at steps x best follow C (xᵖ − `finest`ᵖ).
 ///
 /// `finest` is 0 for errors from an exact answer. For errors from a grid of that step, a plain
-/// slope would overstate the order, since the two errors partly cancel.
+/// slope would overstate the order, since the two errors partly cancel. There is then no
+/// order if they fall no faster than that alone makes them.
 pub fn order(points: &[(f64, f64)], finest: f64) -> Option<f64> {
     let points = points.iter().copied().filter(|&(x, _)| x > finest);
     let measured = Some(slope(points.clone())).filter(|slope| slope.is_finite())?;
@@ -52,8 +53,10 @@ pub fn order(points: &[(f64, f64)], finest: f64) -> Option<f64> {
     }
     let modelled =
         |p: f64| slope(points.clone().map(|(x, _)| (x, ((x / finest).powf(p) - 1.0) / p)));
-    // No halving of this range lands on 0, where the model is 0/0.
-    let (mut low, mut high) = (-8.0, 16.0);
+    let (mut low, mut high) = (1e-6, 16.0);
+    if modelled(low) >= measured {
+        return None;
+    }
     for _ in 0..30 {
         let middle = (low + high) / 2.0;
         *(if modelled(middle) < measured { &mut low } else { &mut high }) = middle;
@@ -73,6 +76,7 @@ mod tests {
             assert!((order(&points, finest).unwrap() - power).abs() < 1e-6);
         }
         assert_eq!(order(&[(0.1, 1.0)], 0.0), None);
+        assert_eq!(order(&[(0.4, 1.0), (0.2, 0.9)], 0.1), None);
     }
 
     #[test]

@@ -77,7 +77,8 @@ impl<'a> Summary<'a> {
         let own = |seed: usize| fit(&|seeds| seeds[seed].values.get(&quantity).copied());
         Some(Order {
             value: fit(&|seeds| Some(spread(seeds, quantity)?.mean))?,
-            deviation: Spread::of((0..self.series.seeds.len()).map(own))?.deviation,
+            deviation: Spread::of((0..self.series.seeds.len()).map(own))
+                .and_then(|own| own.deviation),
         })
     }
 

@@ -39,6 +39,7 @@ const MAX_UPDATES: usize = 200_000_000;
 pub fn series<'a>(builtin: &'a Builtin, options: &Options) -> Result<Vec<Series<'a>>> {
     let Some(grids) = Grids::of_builtin(builtin, &options.steps)? else { return Ok(Vec::new()) };
     let Origin::Test(system, facts) = &grids.origin else { return Ok(Vec::new()) };
+    let jumps = facts.constants.exit_slope.is_none();
     let (system, stochastic, grids) = (*system, facts.stochastic, Arc::new(grids));
     let learners = Learner::value_variants().iter().copied().filter(|learner| match learner {
         _ if !options.learners.is_empty() => options.learners.contains(learner),
@@ -60,8 +61,8 @@ pub fn series<'a>(builtin: &'a Builtin, options: &Options) -> Result<Vec<Series<
             continue;
         }
         let papers = !online && noise == 0.0 && grids.papers_form() == Form::Printed;
-        // No run meets a goal that is a single point, so its reward must be given.
-        let exits_given = builtin.name == "double-integrator";
+        // Equation (17) needs a Lipschitz R, and exits that runs meet, as a single point is not.
+        let exits_given = jumps || builtin.name == "double-integrator";
         let trial = Trial { grids: grids.clone(), system, learner, noise, exits_given };
         all.push(Series {
             study: Study::Learning,
@@ -179,13 +180,14 @@ impl<'a> Run<'a> {
         claim.filter(|_| papers && *noise == 0.0)
     }
 
-    /// One step from each node under each action, if Theorem 5 is to be tested, since it needs every
-    /// pair to be seen. The learner keeps a pair's latest segment, so these only fill gaps.
+    /// For the paper's learner without noise, one step from each node under each action, since
+    /// Theorem 5 needs every pair seen. It keeps a pair's latest segment, so these only fill gaps.
     fn every_pair(&self) -> Result<Trajectories> {
         let (grid, system) = (self.scheme.grid(), self.trial.system);
         let mut log = Trajectories::new(grid.dimension(), 1);
         let mut plant = Simulator::new(system, grid.axes());
-        let nodes = if self.claim().is_some() { grid.nodes() } else { 0 };
+        let is_papers = self.trial.learner == Learner::SingleSegment && self.trial.noise == 0.0;
+        let nodes = if is_papers { grid.nodes() } else { 0 };
         for start in (0..nodes).map(|node| grid.state(node)).filter(|x| system.exit(x).is_none()) {
             for &action in self.scheme.actions().table() {
                 let mut state = start.clone();

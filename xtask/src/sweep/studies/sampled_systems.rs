@@ -41,7 +41,7 @@ struct Setting<'a> {
 
 enum Source<'a> {
     Discrete(&'a dyn DiscreteBenchmark),
-    Sampled(Sampled<'a>),
+    Sampled(Box<Sampled<'a>>),
 }
 
 pub fn series<'a>(
@@ -130,7 +130,7 @@ impl<'a> Setting<'a> {
             System::Continuous(system, _) => {
                 let facts = system.facts()?;
                 if !facts.stochastic && !options.study.is_empty() {
-                    let sampled = Sampled::new(&**system, facts.time_step)?;
+                    let sampled = Box::new(Sampled::new(&**system, facts.time_step)?);
                     let mut facts = sampled.facts()?;
                     facts.action.finite = true;
                     settings.push(Self { system: Source::Sampled(sampled), facts, counterexample });
@@ -143,7 +143,7 @@ impl<'a> Setting<'a> {
     fn system(&self) -> &dyn DiscreteBenchmark {
         match &self.system {
             Source::Discrete(system) => *system,
-            Source::Sampled(system) => system,
+            Source::Sampled(system) => &**system,
         }
     }
 
