@@ -265,7 +265,7 @@ pub(crate) fn lane_square<S: Simd, V: SimdFloat<S>>(
     sum * sum
 }
 
-/// A number that is at most 0 wherever the state norm plus the action norm of one of `N` vectors
+/// A number that is at most 0 just where the state norm plus the action norm of one of `N` vectors
 /// is within `radius`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
@@ -278,15 +278,14 @@ pub(crate) fn lane_excess<S: Simd, V: SimdFloat<S>, const N: usize>(
     if shape.axes() > shape.state_axes() {
         let (actions, squared) = accumulate_each::<S, V, N>(shape, 1, entry);
         for vector in 0..N {
-            rooms[vector] -=
-                if squared { actions[vector].sqrt() } else { actions[vector] }.min(radius);
+            rooms[vector] -= if squared { actions[vector].sqrt() } else { actions[vector] };
         }
     }
     let (states, squared) = accumulate_each::<S, V, N>(shape, 0, entry);
     let mut least = radius;
     for vector in 0..N {
         let room = rooms[vector];
-        least = least.min(states[vector] - if squared { room * room } else { room });
+        least = least.min(states[vector] - if squared { room * room.abs() } else { room });
     }
     least
 }

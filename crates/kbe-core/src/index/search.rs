@@ -368,3 +368,30 @@ impl Job for Descent<'_> {
         nearest.truncate(count);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use control_core::Metric;
+
+    use super::*;
+    use crate::index::Table;
+    use crate::space::Space;
+
+    /// Finding too much changes no result, so only this would notice it.
+    #[test]
+    fn a_walk_leaves_out_rows_whose_action_alone_is_too_far() {
+        let (states, actions): (Vec<f64>, Vec<f64>) =
+            ([0.0; 200].into(), (0..100).map(f64::from).collect());
+        let tables =
+            [(&states, 2), (&actions, 1)].map(|(values, width)| Table { values, rows: 100, width });
+        let space = Space::new(&Metric::euclidean(2), &Metric::euclidean(1));
+        let mut index = Index::new(space, tables).unwrap();
+        index.complete(tables);
+        let (mut searcher, ends) = (Searcher::default(), [[0.0; 2], [0.0; 2], [40.0, 60.0]]);
+        assert_eq!(searcher.near(&index, 0, &ends, 1.5).len(), 23);
+        assert_eq!(
+            searcher.sieve(&index, &[[0.0; LANES], [0.0; LANES], [50.0; LANES]], 1.5).len(),
+            3
+        );
+    }
+}
