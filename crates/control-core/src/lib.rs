@@ -18,6 +18,8 @@
 //! ```
 
 mod axis;
+#[doc(hidden)]
+pub mod buffer;
 mod continuous;
 mod discrete;
 mod error;

@@ -3,49 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// `length` copies of `zero`, whose pages cost nothing until they are written.
-pub(crate) fn zeroed<T: Clone>(zero: T, length: usize) -> Vec<T> {
-    let mut buffer = vec![zero; length];
-    prefer_huge_pages(&mut buffer);
-    buffer
-}
-
-/// Faults on small pages would otherwise take a third of the time on a million rows.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn prefer_huge_pages<T>(buffer: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let start = buffer.as_mut_ptr().cast::<u8>();
-    let skip = start.align_offset(HUGE_PAGE);
-    let length = size_of_val(buffer).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
-    if length > 0 {
-        // SAFETY: the range lies within `buffer`, and this advice leaves its contents alone.
-        unsafe { libc::madvise(start.add(skip).cast(), length, libc::MADV_HUGEPAGE) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_buffer: &mut [T]) {}
-
-/// Starts to fetch the cache line of `items[at]`, which need not exist. On a million rows the
-/// recursions and the walks otherwise spend half their time waiting for memory.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch<T>(items: &[T], at: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction, and it reads nothing at any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(at).cast());
-    }
-}
-
-/// [`prefetch`] for `count` items from `at` on.
-#[inline(always)]
-pub(crate) fn prefetch_run<T>(items: &[T], at: usize, count: usize) {
-    let step = (64 / size_of::<T>()).max(1);
-    (0..count.div_ceil(step)).for_each(|line| prefetch(items, at + line * step));
-}
+pub(crate) use control_core::buffer::{prefetch, prefetch_run, zeroed};
 
 /// Pairs of numbers, held as bits, that several threads may write at scattered places.
 pub(crate) struct Scatter<'a>(&'a [[AtomicU64; 2]]);

@@ -4,6 +4,8 @@
 //! outputs are the rates and the reward. Sums can be moved to another origin and added exactly, so
 //! the segments themselves are not kept.
 
+use control_core::buffer::prefetch_run;
+
 use super::cells;
 use super::segments::Segment;
 use crate::{Error, Grid, Scheme};
@@ -164,7 +166,15 @@ impl Bins {
         let mut coarse =
             (grid != *fine).then(|| Self::empty(grid, self.layout, self.actions, scales))?;
         let mut shift = vec![0.0; self.layout.row()];
-        for (&(cell, action), sums) in self.keys.iter().zip(self.sums.chunks(self.layout.size())) {
+        // In the order of the cells, so that the coarser bins are written, and later read, in a run.
+        let filled = self.slots.iter().enumerate().filter(|&(_, &slot)| slot != EMPTY);
+        let (size, mut ahead) = (self.layout.size(), filled.clone().skip(8));
+        for (pair, &slot) in filled {
+            if let Some((_, &later)) = ahead.next() {
+                prefetch_run(&self.sums, later as usize * size, size);
+            }
+            let (cell, action) = (pair / self.actions, pair % self.actions);
+            let sums = &self.sums[slot as usize * size..][..size];
             let origin = &mut shift[1..=ratios.len()];
             for (axis, centre) in origin.iter_mut().enumerate() {
                 *centre = (fine.index(cell, axis) as f64 + 0.5) / ratios[axis];

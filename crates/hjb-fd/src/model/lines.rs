@@ -98,7 +98,7 @@ impl Lines {
         stride: usize,
         convert: impl Fn(T) -> U + Sync,
     ) -> Vec<U> {
-        let mut nodes = vec![U::default(); self.count * self.length];
+        let mut nodes = control_core::buffer::zeroed(U::default(), self.count * self.length);
         // A run holds a few places along each of `stride` lines, which keeps reads in the cache.
         let run = if stride == 1 { self.length } else { LANES } * stride;
         nodes

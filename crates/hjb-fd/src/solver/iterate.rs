@@ -9,7 +9,7 @@ use super::greedy::{Choice, Greedy, Units};
 use super::krylov::Krylov;
 use super::row::{self, Live};
 use super::sweep::{Slab, View, over_slabs};
-use super::vector::{Aligned, add_scaled, blocks, double, single};
+use super::vector::{Aligned, add_scaled, blocks, double, prefetch, single};
 use crate::model::Model;
 use crate::model::lines::LANES;
 use crate::model::table::FIT;
@@ -178,7 +178,13 @@ fn sweep_slab<S: Simd>(simd: S, model: &Model, units: Units, mut slab: Slab<'_, 
     let (residual, rest) = scratch.split_at_mut(width);
     let (change, row) = rest.split_at_mut(width);
     let (mut worst, mut total) = (f32x8::splat(simd, 0.0), f32x8::splat(simd, 0.0));
+    let mut ahead = slab.order().skip(2);
     for line in slab.order() {
+        // The planes on either side were last touched a whole plane of lines ago.
+        if let Some(later) = ahead.next() {
+            (0..model.lines.sides().min(2))
+                .for_each(|side| prefetch(slab.view().neighbour(later, side)));
+        }
         let live = greedy.choose(
             simd,
             slab.view(),

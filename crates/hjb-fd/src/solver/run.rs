@@ -145,7 +145,7 @@ impl Newton {
     fn goal(&mut self, excess: f64) -> f64 {
         self.stalls = if excess < 0.5 * self.least_excess { 0 } else { self.stalls + 1 };
         (self.steps, self.least_excess) = (self.steps + 1, excess.min(self.least_excess));
-        (USUAL_GOAL * 0.3_f64.powi((self.stalls - 1).clamp(0, 8))).max(0.3 / excess)
+        (USUAL_GOAL * 0.3_f64.powi((self.stalls - 2).clamp(0, 8))).max(0.3 / excess)
     }
 
     /// The sweeps to follow an evaluation that `shrunk` its residual by so much.

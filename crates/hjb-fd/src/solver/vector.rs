@@ -18,7 +18,7 @@ impl<T: Copy + Default> Aligned<T> {
     pub fn zeros(len: usize) -> Self {
         const CACHE_LINE: usize = 64;
         let spare = CACHE_LINE / size_of::<T>();
-        let storage = vec![T::default(); len + spare];
+        let storage = control_core::buffer::zeroed(T::default(), len + spare);
         Self { start: storage.as_ptr().align_offset(CACHE_LINE).min(spare), storage, len }
     }
 }
@@ -67,19 +67,9 @@ pub fn narrow<S: Simd>(simd: S, wide: f64x8<S>) -> f32x8<S> {
 
 /// Asks for the start of `values` to be brought into the cache.
 #[inline(always)]
-pub fn prefetch(values: &[f32]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in values.chunks(16).take(8) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: SSE is part of x86-64, and a prefetch reads and writes nothing. Short lines
-        // defeat the processor's own prefetcher, and this halves the time of their sweeps.
-        #[allow(unsafe_code)]
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast());
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
+pub fn prefetch<T>(values: &[T]) {
+    // Short lines defeat the processor's own prefetcher, and this halves the time of their sweeps.
+    control_core::buffer::prefetch_run(values, 0, values.len().min(128));
 }
 
 /// Adds `factor` times `change` to `values`.
