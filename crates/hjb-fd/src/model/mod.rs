@@ -7,7 +7,7 @@ mod pairs;
 pub(crate) mod table;
 mod tabulate;
 
-use control_core::Quantity;
+use control_core::{Interval, Quantity};
 
 use self::frontier::Frontier;
 use self::lines::{LANES, Lines};
@@ -97,6 +97,12 @@ impl Model {
     /// A bound on the total rate out of any node along `axis`.
     pub(crate) fn peak_rate(&self, axis: usize) -> f64 {
         self.drift[axis].peak + 2.0 * self.spread[axis].as_ref().map_or(0.0, |table| table.peak)
+    }
+
+    /// Holds every value of the solution, since each is a weighted mean of rewards.
+    pub(crate) fn possible_values(&self) -> Interval {
+        let given = self.frontier.all_values().iter().copied().map(Interval::point);
+        given.fold(self.reward.hull(), Interval::hull)
     }
 
     /// The value that is given at a node of the frontier.

@@ -6,6 +6,9 @@
 
 use std::collections::HashMap;
 
+use control_core::Interval;
+
+use super::FORBIDDEN;
 use super::lines::LANES;
 
 /// How closely a shared curve must reproduce a line, as a share of the line's greatest size.
@@ -41,6 +44,23 @@ impl Table {
     pub fn get(&self, line: usize, place: usize, action: usize) -> f64 {
         let entry = self.run(line)[if self.actions == 1 { 0 } else { action }];
         entry.scale * self.curves[entry.curve][place] + entry.shift
+    }
+
+    /// The hull of the table's numbers and 0, leaving out [`FORBIDDEN`] ones.
+    pub fn hull(&self) -> Interval {
+        let hull_of = |curve: &[f64]| {
+            let allowed = curve.iter().filter(|&&value| value != FORBIDDEN);
+            allowed.fold(Interval::point(curve[0].max(-self.peak)), |hull, &value| {
+                hull.hull(Interval::point(value))
+            })
+        };
+        let hulls: Vec<Interval> = self.curves.iter().map(|curve| hull_of(curve)).collect();
+        self.entries.iter().fold(Interval::point(0.0), |hull, entry| {
+            let Interval { lower, upper } = hulls[entry.curve];
+            let ends = [lower, upper]
+                .map(|end| (entry.scale * end + entry.shift).clamp(-self.peak, self.peak));
+            hull.hull(Interval::point(ends[0])).hull(Interval::point(ends[1]))
+        })
     }
 
     pub fn bytes(&self) -> usize {

@@ -40,8 +40,16 @@ impl Frozen {
         }
     }
 
+    /// So many `sweeps` toward A x = `source`: in `direction` and back, then across that and back.
+    pub fn smooth(&self, x: &mut [f32], source: &[f32], direction: usize, sweeps: usize) {
+        for turn in 0..sweeps {
+            let pair = direction ^ (turn / 2) << 1;
+            self.relax(x, source, if turn % 2 == 0 { pair } else { !pair });
+        }
+    }
+
     /// One Gauss-Seidel sweep of exact line solves toward A x = `source`.
-    pub fn relax(&self, x: &mut [f32], source: &[f32], direction: usize) {
+    fn relax(&self, x: &mut [f32], source: &[f32], direction: usize) {
         over_slabs(&self.lines, x, direction, |slab| {
             dispatch!(Level::new(), simd => self.relax_slab(simd, slab, source));
         });

@@ -7,6 +7,8 @@ use rayon::prelude::*;
 
 use super::greedy::{Choice, Greedy, Units};
 use super::krylov::Krylov;
+use super::newton::Method;
+use super::points::walk_slab;
 use super::row::{self, Live};
 use super::sweep::{Slab, View, over_slabs};
 use super::vector::{Aligned, add_scaled, blocks, double, prefetch, single};
@@ -50,8 +52,8 @@ pub struct Iterate<'a> {
     units: Units,
     /// The best actions as of the last check.
     pub policy: Vec<u16>,
-    /// Made when first needed, since many problems with exits never need it.
-    krylov: Option<Krylov>,
+    /// With the range of possible values. Made when first needed: many problems never need it.
+    krylov: Option<(Krylov, Interval)>,
 }
 
 impl<'a> Iterate<'a> {
@@ -91,6 +93,12 @@ impl<'a> Iterate<'a> {
         })
     }
 
+    /// Improves each node in turn.
+    pub fn walk(&mut self, direction: usize) {
+        let (model, units) = (self.model, self.units);
+        over_slabs(&model.lines, &mut self.values, direction, |slab| walk_slab(model, units, slab));
+    }
+
     /// Finds the best actions and the bracket. With `freeze`, keeps their equations for
     /// [`evaluate`](Self::evaluate).
     pub fn check(&mut self, freeze: bool) -> Check {
@@ -99,7 +107,8 @@ impl<'a> Iterate<'a> {
         let policies = self.policy.par_chunks_mut(per_task * lines.width).enumerate();
         let run = |task: usize, policy: &mut [u16], kept: Option<Kept<'_>>| dispatch!(Level::new(), simd => check_lines(simd, model, units, values, task * per_task, policy, kept));
         let parts: Vec<[Interval; 2]> = if freeze {
-            let krylov = self.krylov.get_or_insert_with(|| Krylov::new(model));
+            let (krylov, _) =
+                self.krylov.get_or_insert_with(|| (Krylov::new(model), model.possible_values()));
             let rows = krylov.equations.rows.par_chunks_mut(per_task * row::size(lines));
             let live = krylov.equations.live.par_chunks_mut(per_task);
             let kept = rows.zip(live).zip(krylov.residual.par_chunks_mut(per_task * lines.width));
@@ -143,18 +152,25 @@ impl<'a> Iterate<'a> {
 
     /// Moves to the value of the policy frozen by the last check: a step of Newton's method.
     /// Returns the factor by which that policy's residual shrank, and changes nothing if it grew.
-    pub fn evaluate(&mut self, goal: f64, direction: usize, go_on: impl FnMut() -> bool) -> f64 {
-        let Some(krylov) = &mut self.krylov else { return 1.0 };
-        let shrunk = krylov.solve(goal, direction, go_on);
+    pub fn evaluate(
+        &mut self,
+        goal: f64,
+        method: Method,
+        direction: usize,
+        go_on: impl FnMut() -> bool,
+    ) -> f64 {
+        let Some((krylov, possible)) = &mut self.krylov else { return 1.0 };
+        let shrunk = krylov.solve(goal, method, direction, go_on);
+        // A rough evaluation may overshoot, and the next would feed on that.
+        let [least, most] = [possible.lower, possible.upper].map(|end| end - self.units.offset);
         if shrunk < 1.0 {
             let (size, unit) =
                 (self.model.lines.per_task() * self.model.lines.width, 1.0 / self.units.scale);
             let tasks = self.values.par_chunks_mut(size).zip(krylov.correction.par_chunks(size));
             tasks.for_each(|(values, correction)| {
-                values
-                    .iter_mut()
-                    .zip(correction)
-                    .for_each(|(value, change)| *value += change * unit);
+                values.iter_mut().zip(correction).for_each(|(value, change)| {
+                    *value = (*value + change * unit).max(least).min(most)
+                });
             });
         }
         shrunk

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::frozen::{Frozen, sum_in_order};
 use super::multigrid::Multigrid;
+use super::newton::Method;
 use super::vector::{Aligned, add_scaled, dot};
 use crate::model::Model;
 
@@ -45,21 +46,47 @@ impl Krylov {
 
     /// Finds a `correction` that shrinks the residual by `goal`, while `go_on` allows one more
     /// cycle. Returns the factor by which the residual did shrink.
-    pub fn solve(&mut self, goal: f64, direction: usize, mut go_on: impl FnMut() -> bool) -> f64 {
-        self.multigrid.refresh(&self.equations);
+    pub fn solve(
+        &mut self,
+        goal: f64,
+        method: Method,
+        direction: usize,
+        mut go_on: impl FnMut() -> bool,
+    ) -> f64 {
+        if method != Method::Sweeps {
+            self.multigrid.refresh(&self.equations);
+        }
+        self.correction.par_chunks_mut(TASK).for_each(|correction| correction.fill(0.0));
+        // The goal then counts from what sweeps leave, which is the part that matters.
+        if method != Method::Multigrid && go_on() {
+            let (equations, residual) = (&self.equations, &self.residual);
+            self.multigrid.approximate(
+                equations,
+                residual,
+                &mut self.trial,
+                Method::Sweeps,
+                direction,
+            );
+            equations.multiply(&self.trial, &mut self.images[0], residual);
+            self.advance(1.0, 0);
+        }
         let copies = self.shadow.par_chunks_mut(TASK).zip(self.search.par_chunks_mut(TASK));
-        let tasks =
-            copies.zip(self.residual.par_chunks(TASK)).zip(self.correction.par_chunks_mut(TASK));
-        let [start, _] = sum_in_order(tasks.map(|(((shadow, search), residual), correction)| {
+        let tasks = copies.zip(self.residual.par_chunks(TASK));
+        let [start, _] = sum_in_order(tasks.map(|((shadow, search), residual)| {
             shadow.copy_from_slice(residual);
             search.copy_from_slice(residual);
-            correction.fill(0.0);
             dispatch!(Level::new(), simd => [dot(simd, residual, residual), 0.0])
         }));
         let (mut size, mut alignment) = (start, start);
         let unmet = |size: f64| size > goal * goal * start && size < 1e12 * start;
         while unmet(size) && go_on() {
-            self.multigrid.approximate(&self.equations, &self.search, &mut self.trial, direction);
+            self.multigrid.approximate(
+                &self.equations,
+                &self.search,
+                &mut self.trial,
+                method,
+                direction,
+            );
             let [along, _] =
                 self.equations.multiply(&self.trial, &mut self.images[0], &self.shadow);
             let stride = (alignment / along) as f32;
@@ -71,7 +98,13 @@ impl Krylov {
                 break;
             }
 
-            self.multigrid.approximate(&self.equations, &self.residual, &mut self.trial, direction);
+            self.multigrid.approximate(
+                &self.equations,
+                &self.residual,
+                &mut self.trial,
+                method,
+                direction,
+            );
             let [along, square] =
                 self.equations.multiply(&self.trial, &mut self.images[1], &self.residual);
             // A step that is nearly zero would stall the recurrence (Sleijpen and van der Vorst 1995).

@@ -10,6 +10,8 @@ mod greedy;
 mod iterate;
 mod krylov;
 mod multigrid;
+mod newton;
+mod points;
 mod row;
 mod run;
 mod start;
@@ -24,7 +26,7 @@ use crate::solution::NO_ACTION;
 use crate::{Error, Solution, Stop};
 
 /// Grids smaller than this start cold.
-const LEAST_TO_COARSEN: usize = 1 << 10;
+const LEAST_TO_COARSEN: usize = 64;
 /// A coarse solution is only a guess at the fine one, so it needs no more accuracy than this.
 const COARSE_TOLERANCE: f64 = 1e-2;
 const COARSE_SWEEPS: usize = 1000;

@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::frozen::Frozen;
+use super::newton::Method;
 use super::row::{self, BACK, LEAK, ON, SIDES};
 use super::vector::{Aligned, blocks, blocks_mut, single};
 use crate::model::lines::{LANES, Lines};
@@ -67,9 +68,17 @@ impl Multigrid {
         }
     }
 
-    /// Writes an approximate solution of `fine` x = `source`, sweeping in `direction` and back.
-    pub fn approximate(&mut self, fine: &Frozen, source: &[f32], x: &mut [f32], direction: usize) {
-        descend(fine, &mut self.levels, source, x, direction, SWEEPS_PER_CYCLE);
+    /// Writes an approximate solution of `fine` x = `source`, by a cycle or by its sweeps alone.
+    pub fn approximate(
+        &mut self,
+        fine: &Frozen,
+        source: &[f32],
+        x: &mut [f32],
+        method: Method,
+        direction: usize,
+    ) {
+        let below = if method == Method::Sweeps { &mut [] } else { &mut self.levels[..] };
+        descend(fine, below, source, x, direction, SWEEPS_PER_CYCLE);
     }
 }
 
@@ -90,10 +99,7 @@ fn descend(
             coarse.prolong(&fine.lines, x);
         }
     }
-    for turn in 0..sweeps {
-        let pair = direction ^ (turn / 2) << 1;
-        fine.relax(x, source, if turn % 2 == 0 { pair } else { !pair });
-    }
+    fine.smooth(x, source, direction, sweeps);
 }
 
 impl Coarse {

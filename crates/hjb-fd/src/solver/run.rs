@@ -4,13 +4,10 @@ use control_core::{Observer, Progress};
 
 use super::iterate::{Check, Iterate, Swept};
 use super::multigrid::SWEEPS_PER_CYCLE;
+use super::newton::{Method, Newton};
 use crate::Stop;
 use crate::model::Model;
 
-/// The most sweeps that one evaluation of a policy may take.
-const SWEEPS_PER_EVALUATION: usize = 400;
-/// How far an evaluation shrinks its residual. The next policy would undo any more.
-const USUAL_GOAL: f64 = 0.1;
 /// The most sweeps between looks at their progress.
 const LONGEST_ROUND: usize = 8;
 /// The sweeps over which their pace is judged.
@@ -24,6 +21,8 @@ pub struct Run<'a> {
     nodes: usize,
     /// Whether sweeps alone have so far been quick enough.
     sweeps_suffice: bool,
+    /// What served policy iteration on the grid before.
+    method: Method,
     interrupted: bool,
     progress: Progress,
     /// On the present grid.
@@ -40,6 +39,7 @@ impl<'a> Run<'a> {
             observer,
             nodes: model.grid().nodes(),
             sweeps_suffice: !model.frontier.is_empty(),
+            method: Method::Multigrid,
             interrupted: false,
             progress: Progress { task: "solving", fraction: 0.0 },
             sweeps: 0,
@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
         (self.sweeps, self.changes) = (0, Vec::new());
         let target = |check: &Check| (tolerance * check.range).max(2.0 * check.rounding);
         let share = model.grid().nodes() as f64 / self.nodes as f64;
-        let (mut first_excess, mut newton) = (None, Newton::new());
+        let (mut first_excess, mut newton) = (None, Newton::new(self.method));
         loop {
             let check = iterate.check(!self.sweeps_suffice);
             if check.error() <= target(&check) {
@@ -96,16 +96,36 @@ impl<'a> Run<'a> {
             }
             if self.sweeps_suffice {
                 self.sweep_while_quick(iterate, target(&check), max_sweeps);
-                continue;
+            } else {
+                self.step(iterate, &mut newton, excess, max_sweeps);
             }
-            let limit = max_sweeps.min(self.sweeps + SWEEPS_PER_EVALUATION);
-            let shrunk = iterate.evaluate(newton.goal(excess), newton.steps << 1, || {
-                let allowed = self.may_go_on(limit);
-                self.sweeps += SWEEPS_PER_CYCLE * usize::from(allowed);
-                allowed
-            });
-            self.sweep(iterate, newton.sweeps_after(shrunk, self.directions), max_sweeps);
         }
+    }
+
+    /// One step of policy iteration, from the policy of the last check.
+    fn step(
+        &mut self,
+        iterate: &mut Iterate<'_>,
+        newton: &mut Newton,
+        excess: f64,
+        max_sweeps: usize,
+    ) {
+        let (goal, before) = (newton.begin(excess), self.sweeps);
+        let limit = max_sweeps.min(before + newton.allowance);
+        let shrunk = iterate.evaluate(goal, newton.method, newton.direction(), || {
+            let allowed = self.may_go_on(limit);
+            self.sweeps += SWEEPS_PER_CYCLE * usize::from(allowed);
+            allowed
+        });
+        newton.end(shrunk, self.sweeps - before, self.directions);
+        self.method = newton.method;
+        for direction in [newton.direction(), !newton.direction()] {
+            if newton.is_crawling() && self.may_go_on(max_sweeps) {
+                iterate.walk(direction);
+                self.sweeps += 2;
+            }
+        }
+        self.sweep(iterate, newton.rescue, max_sweeps);
     }
 
     /// Sweeps until the bracket may be within `target`, or until sweeps prove too slow.
@@ -122,38 +142,5 @@ impl<'a> Run<'a> {
                 return;
             }
         }
-    }
-}
-
-/// How hard each step of policy iteration works. Rough steps are quickest, but only exact ones,
-/// or else sweeps, are sure to converge, so it falls back on those when it stops gaining.
-struct Newton {
-    steps: usize,
-    least_excess: f64,
-    /// Steps in a row that have not halved the bracket.
-    stalls: i32,
-    /// Sweeps to follow every step, once an evaluation has failed.
-    rescue: usize,
-}
-
-impl Newton {
-    fn new() -> Self {
-        Self { steps: 0, least_excess: f64::INFINITY, stalls: 0, rescue: 0 }
-    }
-
-    /// The goal of the next evaluation, when the bracket is `excess` times too wide.
-    fn goal(&mut self, excess: f64) -> f64 {
-        self.stalls = if excess < 0.5 * self.least_excess { 0 } else { self.stalls + 1 };
-        (self.steps, self.least_excess) = (self.steps + 1, excess.min(self.least_excess));
-        (USUAL_GOAL * 0.3_f64.powi((self.stalls - 2).clamp(0, 8))).max(0.3 / excess)
-    }
-
-    /// The sweeps to follow an evaluation that `shrunk` its residual by so much.
-    fn sweeps_after(&mut self, shrunk: f64, directions: usize) -> usize {
-        if shrunk.is_nan() || shrunk > 0.5 {
-            self.rescue = (2 * self.rescue).max(directions);
-        }
-        // A switching surface that crawls a node a step is moved far by a sweep.
-        self.rescue.max(if self.stalls > 2 { 2 } else { 0 })
     }
 }

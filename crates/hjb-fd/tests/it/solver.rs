@@ -142,6 +142,29 @@ fn grids_large_enough_for_every_fast_path_meet_the_literal_equations() -> Outcom
 }
 
 #[test]
+fn long_horizons_with_many_places_to_settle_converge_quickly() -> Outcome {
+    use std::f64::consts::PI;
+    let (walls, ring) = (Axis::walls(-1.0, 1.0), Axis::periodic(-1.0, 1.0));
+    let in_band = |x: &[f64], _: &[f64]| f64::from((x[0] - 0.5).abs() < 0.2);
+    let saddles = System::new(|x, u, rate| {
+        rate.copy_from_slice(&[(PI * x[1]).sin(), 10.0 * ((PI * x[0]).sin() + u[0] * x[1])]);
+    });
+    let basins =
+        System::new(|x, u, rate| rate[0] = 10.0 * (x[0] * x[0] - (PI * x[0]).sin() + 3.0 * u[0]))
+            .with_exit(|x| ((x[0] - 0.3).powi(2) < 0.06).then_some(1.0));
+    for (system, axes, levels, discount_rate) in [
+        (saddles.with_reward(in_band), vec![(walls, 141), (ring, 141)], 9, 0.01),
+        (basins.with_reward(|x, _| (3.0 * x[0]).cos()), vec![(walls, 20_000)], 3, 0.001),
+    ] {
+        let scheme =
+            Scheme::new(Grid::new(axes)?, Actions::of(&walls.points(levels))?, discount_rate)?;
+        let solution = Solver::new().with_max_sweeps(3000).solve(&scheme.discretise(&system)?)?;
+        assert_certified(&solution, &Literal::new(&scheme, &system, discount_rate), "");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_systems_promises_and_the_thread_count_change_nothing() -> Outcome {
     let noisy = Pendulum { noise: 0.5, ..Pendulum::default() };
     let cases: [(&dyn ContinuousBenchmark, usize); 5] = [
