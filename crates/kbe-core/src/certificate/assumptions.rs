@@ -75,7 +75,7 @@ impl Assumptions {
     }
 
     /// Multiplies the work that the cells may take, from 0 (no cells) to 100. The default, 1, is
-    /// 10⁸ links from a cell to a line of its successors: one to three seconds of one core. More
+    /// 10⁸ links from a cell to a line of its successors: one to five seconds of one core. More
     /// work means finer cells, until they are small beside the spacing of the samples.
     pub fn with_work(self, work: f64) -> Self {
         Self { work, ..self }
