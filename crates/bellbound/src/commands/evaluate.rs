@@ -53,8 +53,11 @@ impl Evaluate {
         let picture = self.plot.as_ref().map(|path| OutputFile::new(path, inputs)).transpose()?;
         let log = Log::read(&problem, self.log.as_deref())?;
         let starts = log::starts(&problem, &log, self.starts.as_deref())?;
+        let clock = Instant::now();
         let study = Study::new(&problem, &log)?;
         study.check_invariants()?;
+        // Policies may be read from files, which `seconds` leaves out.
+        let preparing = clock.elapsed();
         let (policies, starts) = (study.policies()?, study.starts(starts)?);
 
         let watcher = Watcher::start();
@@ -69,7 +72,7 @@ impl Evaluate {
         let all: Vec<&dyn Policy> = policies.iter().map(|policy| policy as &dyn Policy).collect();
         let evaluations = (evaluator.compare(&all, starts.live.view()))
             .map_err(|error| blame(&study, &evaluator, &policies, &starts, error))?;
-        let seconds = clock.elapsed().as_secs_f64();
+        let seconds = (preparing + clock.elapsed()).as_secs_f64();
 
         let evaluated: Vec<_> = policies.iter().zip(evaluations).collect();
         if let Some(file) = picture {

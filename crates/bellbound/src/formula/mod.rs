@@ -1,6 +1,6 @@
 //! The formula language of problem files.
 //!
-//! Text is parsed into postfix [terms](parse), and a [`Scope`] adds those to one graph that
+//! Text is parsed into postfix terms, and a [`Scope`] adds those to one graph that
 //! all of a problem's formulas share, in which equal subterms are one node. A [`Program`] is the
 //! part of that graph that some results need. It runs at a point, over columns, over a mesh or
 //! over a box.
