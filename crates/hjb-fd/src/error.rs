@@ -101,7 +101,7 @@ pub enum Error {
     /// A log has nothing that a learner could use.
     #[error(
         "none of the log's {steps} steps can be used: a segment must lie on the grid, outside the \
-         exits, and hold one action for a time from {shortest} to {longest}"
+         exits, and hold one action for a time from {shortest:.2e} to {longest:.2e}"
     )]
     NothingSeen {
         /// The steps in the log.

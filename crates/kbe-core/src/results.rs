@@ -196,11 +196,15 @@ pub enum NoGuarantee {
     #[error("the policy has no Lipschitz constant, and cannot bound its actions over a region")]
     NoPolicyConstant,
     /// The feedback jumps from one action to another, and cannot enclose them.
-    #[error("the policy jumps between actions, and cannot say which it takes in a region")]
+    #[error(
+        "the policy jumps between actions, and cannot say which it takes in a region (`Policy::enclose`)"
+    )]
     Switching,
     /// The feedback chooses among finite actions whose values were not
     /// [listed](crate::Assumptions::with_action_values).
-    #[error("the policy switches between finite actions, and their values were not listed")]
+    #[error(
+        "the policy switches between finite actions, and their values were not listed (`Assumptions::with_action_values`)"
+    )]
     UnlistedActions,
     /// Every bound is infinite.
     #[error("the log and the constants do not confine the system over this horizon")]

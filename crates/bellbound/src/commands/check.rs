@@ -123,7 +123,7 @@ impl Check {
             study: &study,
             log: &log.account,
             ranges: extents(&study),
-            rounding: log.rounding(),
+            rounding: study.noise(Noise::default(), None),
             coverage,
             lower_limits,
             disagreement,

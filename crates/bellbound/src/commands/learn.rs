@@ -9,7 +9,7 @@ use hjb_fd::{Coverage, Estimator, Learned};
 use serde::Serialize;
 
 use crate::cli::Shared;
-use crate::grid::learning::{learner, trajectories};
+use crate::grid::learning::{check_learned_exits, learner, trajectories};
 use crate::grid::options::{Options, Query, describe_queries};
 use crate::grid::{self, ValueSummary, explain};
 use crate::log::{Account, Log};
@@ -22,6 +22,9 @@ use crate::{Error, Result};
 
 /// Segments that cross more cells than this are the main source of error.
 const MANY_CELLS: f64 = 4.0;
+
+/// With less coverage than this, what is unseen tends to decide the values.
+const LEAST_COVERAGE: f64 = 0.75;
 
 /// The options of `learn`.
 #[derive(Debug, clap::Args)]
@@ -117,6 +120,10 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
         other => explain(&problem, other),
     })?;
 
+    if problem.exit_count() == 0 && account.terminals > 0 {
+        check_learned_exits(&trajectories, &learned.solution)?;
+    }
+
     let actions_seen = learned.actions_seen.mapv(f64::from);
     let arrays = [("upper", learned.upper.view()), ("actions_seen", actions_seen.view())];
     requests.write(&learned.solution, &arrays, || coverage_panels(&learned))?;
@@ -186,6 +193,12 @@ fn warn_of_gaps(coverage: &Coverage) {
              actions; {cure}",
             percent(coverage.density)
         ));
+    } else if coverage.share() < LEAST_COVERAGE {
+        output::warn(format_args!(
+            "the log covers {} of the grid, and the rest counts as the worst case: values may be \
+             far too low; log more widely, or narrow the ranges",
+            percent(coverage.share())
+        ));
     }
     if coverage.cells_per_segment > MANY_CELLS {
         output::warn(format_args!(
@@ -213,6 +226,13 @@ impl fmt::Display for Report<'_> {
         let (seen, nodes) = (count(data.nodes_seen), counted(data.nodes, "node"));
         let share = percent(self.coverage);
         table.field("coverage", format!("{share} of nodes × actions; data at {seen} of {nodes}"));
+        if self.problem.exit_count() == 0 && self.log.terminals > 0 {
+            let nodes = counted(solution.grid().nodes() - data.nodes, "node");
+            table.field(
+                "exits",
+                format!("{nodes}, from {}", counted(self.log.terminals, "terminal row")),
+            );
+        }
         if data.exit_nodes_unseen > 0 {
             let nodes = counted(data.exit_nodes_unseen, "node");
             table.field("", format!("no exit was seen at {nodes} of the frontier"));
@@ -222,7 +242,7 @@ impl fmt::Display for Report<'_> {
         } else {
             table
                 .field("value", format!("{}, taking the worst for all that is unseen", self.value));
-            let (mean, most) = (at_most(unseen.mean), at_most(unseen.max));
+            let (mean, most) = (significant(unseen.mean, 3), significant(unseen.max, 3));
             table.field("unseen", format!("could add {mean} on average, and {most} at most"));
             let possible = self.learned.possible;
             let (lower, upper) = (number(possible.lower), number(possible.upper));

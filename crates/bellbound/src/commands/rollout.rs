@@ -95,12 +95,12 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
     let start = grid::parse_state(&problem, "--from", &args.from)?;
     let system = problem.system()?;
     let solution = saved::load_policy(&args.solution, &problem)?;
-    let axes = axes(&problem, &solution);
+    let (axes, discount_rate) = (axes(&problem, &solution), discount_rate(&problem, &solution)?);
 
     let (clock, watcher) = (Instant::now(), Watcher::start());
     let mut rollout = Rollout::new(&solution)
         .with_axes(&axes)
-        .with_discount_rate(discount_rate(&problem, &solution))
+        .with_discount_rate(discount_rate)
         .with_seed(args.seed)
         .with_observer(&watcher);
     rollout = args.duration.map_or(rollout, |duration| rollout.with_duration(duration));
@@ -134,15 +134,18 @@ fn axes(problem: &Problem, solution: &Solution) -> Vec<Axis> {
     pairs.map(|(state, saved)| state.axis.or(periodic(saved)).unwrap_or(unbounded)).collect()
 }
 
-/// The file's discount rate, or the solution's if the file alone does not give one.
-fn discount_rate(problem: &Problem, solution: &Solution) -> f64 {
+/// The file's discount rate, or the solution's if the file has no discount.
+fn discount_rate(problem: &Problem, solution: &Solution) -> Result<f64> {
     let saved = solution.discount_rate();
-    let rate = problem.discount_rate(None).unwrap_or(saved);
+    let rate = match problem.has_discount() {
+        true => problem.discount_rate(grid::time_step(problem)?)?,
+        false => saved,
+    };
     if (rate / saved - 1.0).abs() > 1e-6 {
         let (saved, rate) = (number(saved), number(rate));
         warn(format_args!("`predicted` is for a discount rate of {saved}, `achieved` for {rate}"));
     }
-    rate
+    Ok(rate)
 }
 
 /// The scheme blurs the motion over a cell, so it can count on what the true system cannot do.

@@ -112,7 +112,7 @@ impl Args {
             None => scheme.discretise(&system),
         };
         let model = discretise(scheme).map_err(|error| explain(problem, error))?;
-        grid::check_exits(problem, model.nodes_by_exit())?;
+        grid::check_exits(problem, &model)?;
         let watcher = Watcher::start();
         let solver = self.options.solver().with_observer(&watcher);
         let solved = start.as_ref().map_or(solver, |start| solver.with_start(start)).solve(&model);
@@ -140,13 +140,14 @@ impl Args {
     }
 
     fn scheme(&self, problem: &Problem) -> Result<Scheme> {
+        let time_step = grid::time_step(problem)?;
         let scheme = if self.policy.is_some() {
             // A given policy brings its own actions, so the file need not list any.
             let unused = Actions::new(Array2::zeros((1, problem.actions.len())).view())?;
             let grid = grid::grid(problem, &self.options.nodes)?;
-            grid::scheme_with(grid, unused, problem.discount_rate(None)?)?
+            grid::scheme_with(grid, unused, problem.discount_rate(time_step)?)?
         } else {
-            grid::scheme(problem, &self.options.nodes, None)?
+            grid::scheme(problem, &self.options.nodes, time_step)?
         };
         Ok(scheme.with_form(self.options.form()))
     }

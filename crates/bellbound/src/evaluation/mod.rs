@@ -11,7 +11,6 @@ use ndarray::{Array2, ArrayView2, Axis};
 pub use explain::enough;
 pub use policies::Candidate;
 
-use crate::formula::Input;
 use crate::log::{Log, Stages};
 use crate::problem::Problem;
 use crate::{Error, Result};
@@ -89,20 +88,7 @@ impl<'a> Study<'a> {
 
     /// The most that a logged value can be off, given the `declared` noise and the log's rounding.
     pub fn noise(&self, declared: Noise, lipschitz: Option<&Lipschitz>) -> Noise {
-        let rounding = self.log.rounding();
-        let (state, action) = (declared.state + rounding.state, declared.action + rounding.action);
-        // A formula of logged values inherits all their error. A logged reward may have been
-        // computed from values that were already rounded.
-        let uses = |wanted: fn(&Input) -> bool| {
-            self.problem.reward().is_some_and(|r| r.program.inputs().any(|input| wanted(&input)))
-        };
-        let errors = [
-            if uses(|input| matches!(input, Input::State(_))) { state } else { rounding.state },
-            if uses(|input| matches!(input, Input::Action(_))) { action } else { rounding.action },
-        ];
-        let inherited =
-            lipschitz.map_or(0.0, |l| l.reward.state * errors[0] + l.reward.action * errors[1]);
-        Noise { state, action, reward: declared.reward + rounding.reward + inherited }
+        self.log.noise(self.problem, declared, lipschitz.map(|constants| constants.reward))
     }
 
     /// What the problem promises, if it has constants.
@@ -161,12 +147,12 @@ impl<'a> Study<'a> {
 
     /// Refuses a log that leaves a range declared invariant.
     pub fn check_invariants(&self) -> Result<()> {
-        let (log, noise) = (&self.stages.transitions, self.noise(self.problem.noise, None));
+        let (log, noise) = (&self.stages.transitions, self.log.state_noise(self.problem.noise));
         for (index, state) in self.problem.states.iter().enumerate() {
             let walled = state.axis.filter(|axis| state.invariant && axis.period().is_none());
             let Some(axis) = walled else { continue };
-            let slack = noise.state * state.scale
-                + 4.0 * f64::EPSILON * axis.low.abs().max(axis.high.abs());
+            let slack =
+                noise * state.scale + 4.0 * f64::EPSILON * axis.low.abs().max(axis.high.abs());
             let allowed = Interval::new(axis.low - slack, axis.high + slack);
             let outside = |table: ArrayView2<'_, f64>, placeholders: Option<&[bool]>| {
                 let values = table.column(index).into_iter().copied().enumerate();

@@ -2,6 +2,8 @@
 
 use control_core::{Axis, Interval, Policy, PolicyError};
 use kbe_core::LoggedPolicy;
+use ndarray::ArrayView2;
+use rayon::prelude::*;
 
 use super::Study;
 use crate::grid::saved;
@@ -52,9 +54,34 @@ impl<'a> Study<'a> {
                 Error::input("every step is terminal, so these columns hold no action")
                     .at(&named.place)
             })?;
+        self.check_deterministic(named, rows.clone(), actions.view())?;
         let [states, actions] =
             [log.next_states(), actions.view()].map(|table| table.select(ndarray::Axis(0), &rows));
         Ok(LoggedPolicy::new(states.view(), actions.view(), &self.problem.state_metric()?)?)
+    }
+
+    /// Refuses columns that give two actions for one next state. A rounding error apart is one.
+    fn check_deterministic(
+        &self,
+        named: &NamedPolicy,
+        mut rows: Vec<usize>,
+        actions: ArrayView2<'_, f64>,
+    ) -> Result<()> {
+        let states = self.stages.transitions.next_states();
+        let bits = |row: usize| states.row(row).into_iter().map(|x| x.to_bits());
+        rows.par_sort_by(|&a, &b| bits(a).cmp(bits(b)));
+        let differ = |(a, b): (&f64, &f64)| (a - b).abs() > 1e-4 * a.abs().max(1.0);
+        let clash = rows.windows(2).find(|pair| {
+            bits(pair[0]).eq(bits(pair[1]))
+                && actions.row(pair[0]).iter().zip(actions.row(pair[1])).any(differ)
+        });
+        let Some(&[first, second]) = clash else { return Ok(()) };
+        let (first, second) = (self.stages.place(first), self.stages.place(second));
+        Err(Error::input(format!(
+            "{first} and {second} give different actions for the same next state"
+        ))
+        .at(&named.place)
+        .help("a policy must be deterministic: log its mean or greedy action, not a sample"))
     }
 }
 

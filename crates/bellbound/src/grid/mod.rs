@@ -7,10 +7,12 @@ pub mod saved;
 mod summary;
 
 use hjb_fd::{Actions, Grid, MAX_DIMENSION, Model, Scheme, Solution};
+use rayon::prelude::*;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 pub use self::explain::explain;
 pub use self::summary::{ValueSummary, describe_shape};
+use crate::log::Log;
 use crate::output::counted;
 use crate::problem::{FormulaSystem, Problem};
 use crate::{Error, Result};
@@ -31,6 +33,12 @@ pub fn grid(problem: &Problem, nodes: &[usize]) -> Result<Grid> {
 pub fn scheme(problem: &Problem, nodes: &[usize], time_step: Option<f64>) -> Result<Scheme> {
     let actions = Actions::new(problem.action_table()?.view())?;
     scheme_with(grid(problem, nodes)?, actions, problem.discount_rate(time_step)?)
+}
+
+/// The log's time step, for a command that reads the log only if the discount needs that.
+pub fn time_step(problem: &Problem) -> Result<Option<f64>> {
+    let needed = problem.discount_rate_needs_log() && problem.log.path.is_some();
+    if needed { Ok(Log::read(problem, None)?.time_step()) } else { Ok(None) }
 }
 
 /// A scheme that refuses what does not fit in the memory that is free.
@@ -57,21 +65,21 @@ pub fn free_memory() -> u64 {
 /// The model of the problem's own system, with every exit on it.
 pub fn discretise(problem: &Problem, system: &FormulaSystem<'_>, scheme: &Scheme) -> Result<Model> {
     let model = scheme.discretise(system).map_err(|error| explain(problem, error))?;
-    check_exits(problem, model.nodes_by_exit())?;
+    check_exits(problem, &model)?;
     Ok(model)
 }
 
-/// Refuses an exit that holds at no node, given [`Model::nodes_by_exit`].
-pub fn check_exits(problem: &Problem, nodes_by_exit: &[usize]) -> Result<()> {
-    let is_missed = |&exit: &usize| nodes_by_exit.get(exit).is_none_or(|&nodes| nodes == 0);
+/// Refuses an exit that holds at no node. One that earlier exits hide is harmless.
+pub fn check_exits(problem: &Problem, model: &Model) -> Result<()> {
+    let is_missed = |&exit: &usize| {
+        let (holds, grid) = (problem.exit_condition(exit), model.grid());
+        model.nodes_by_exit().get(exit).is_none_or(|&nodes| nodes == 0)
+            && !(0..grid.nodes()).into_par_iter().any(|node| holds(&grid.state(node)))
+    };
     let Some(exit) = (0..problem.exit_count()).find(is_missed) else { return Ok(()) };
-    let error = problem
+    Err(problem
         .error(&format!("exit.{exit}.when"), "this exit holds at no node of the grid")
-        .help("widen it, use more nodes, or check that it lies within the states' ranges");
-    Err(match exit {
-        0 => error,
-        _ => error.help("where an earlier exit holds too, only that one counts"),
-    })
+        .help("widen it, use more nodes, or check that it lies within the states' ranges"))
 }
 
 /// The solver's answer, finished or not. Report it, and then end with [`check_finished`].

@@ -131,6 +131,24 @@ impl Tracer<'_> {
                 self.cut(row);
             }
         }
+        if terminal.exists() && terminal.names == truncated.names {
+            self.split_by_length();
+        }
+    }
+
+    /// One column marks both kinds of end: a time limit in the longest episodes, and else an exit.
+    fn split_by_length(&mut self) {
+        let same_episode = |_: &Role, next: &Role| !next.is(Role::FIRST);
+        let longest = self.roles.chunk_by(same_episode).map(<[Role]>::len).max().unwrap_or(0);
+        let mut end = 0;
+        for episode in self.roles.chunk_by_mut(same_episode) {
+            end += episode.len();
+            let is_flagged = (end - episode.len()..end).any(|row| self.rows.terminal.flag(row));
+            let is_terminal = is_flagged && episode.len() < longest;
+            if let Some(last) = episode.iter_mut().rfind(|role| !role.is(Role::BARE)) {
+                last.set(Role::TERMINAL, is_terminal);
+            }
+        }
     }
 
     /// The time from `row` to the following row of its episode.
@@ -339,6 +357,6 @@ impl Tracer<'_> {
         );
         Err(Error::input(message).help(format!(
             "under [log], write `truncated = \"{name}\"` if it is one, or `terminal = \"{name}\"` if the return ends there"
-        )))
+        )).help("write both if it is a time limit in the longest episodes, and an end in the others"))
     }
 }

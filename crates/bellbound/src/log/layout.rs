@@ -234,7 +234,9 @@ impl Layout {
             !temperature || matches!(problem.log.time, Mark::Named(_))
         };
         let truncated = mark(&problem.log.truncated, &TRUNCATIONS)?;
-        let is_terminal = |column: &Column| Some(*column) != truncated;
+        let is_terminal = |column: &Column| {
+            Some(*column) != truncated || matches!(problem.log.terminal, Mark::Named(_))
+        };
         let policies = problem.policies.iter().map(|policy| match &policy.kind {
             PolicyKind::Columns(columns) => {
                 columns.iter().map(|column| named(names, column)).collect()

@@ -15,14 +15,15 @@ mod stages;
 mod starts;
 mod steps;
 mod timing;
+mod wrap;
 
 use std::path::Path;
 
-use control_core::Noise;
 use rayon::prelude::*;
 
 pub use account::{Account, ColumnUse};
 use episodes::Role;
+use rounding::Rounding;
 use rows::{Block, Rows};
 pub use stages::Stages;
 pub use starts::starts;
@@ -41,7 +42,7 @@ pub struct Log {
     roles: Vec<Role>,
     /// Known if and only if the rows have times.
     timing: Option<Timing>,
-    rounding: Noise,
+    rounding: Rounding,
 }
 
 impl Log {
@@ -55,7 +56,7 @@ impl Log {
         let mut rows = Rows::read(problem, path)?;
         let mut account = Account::default();
         let (roles, timing) = episodes::trace(problem, &mut rows, &mut account)?;
-        let mut log = Self { account, rows, roles, timing, rounding: Noise::default() };
+        let mut log = Self { account, rows, roles, timing, rounding: Rounding::default() };
         log.match_actions(problem)?;
         log.take_account(problem);
         if log.account.steps == 0 {
@@ -65,6 +66,7 @@ impl Log {
             );
         }
         log.rounding = log.find_rounding(problem);
+        log.rows.wrap(problem);
         Ok(log)
     }
 

@@ -1,6 +1,7 @@
 //! A log as the transitions of a discrete-time system, for evaluating a policy.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use control_core::{ContinuousSystem, Edge, Policy, Transitions};
 use ndarray::{ArrayView2, CowArray, Ix2};
@@ -40,6 +41,10 @@ fn select<'a>(values: &'a [f64], width: usize, rows: Option<&[usize]>) -> CowArr
     }
 }
 
+fn bits(state: &[f64]) -> Vec<u64> {
+    state.iter().map(|x| x.to_bits()).collect()
+}
+
 impl Stages<'_> {
     /// Where a transition is in the file, as in `log.csv line 7`.
     pub fn place(&self, transition: usize) -> String {
@@ -67,7 +72,7 @@ impl Stages<'_> {
         };
         let (state, mut action) =
             (vec![0.0; problem.states.len()], vec![0.0; problem.actions.len()]);
-        let (logged, mut checked) = (self.transitions.actions(), std::collections::HashSet::new());
+        let (logged, mut checked) = (self.transitions.actions(), HashSet::new());
         for stage in 0..problem.horizon()? {
             policy.act(stage, &state, &mut action).map_err(Error::input)?;
             let is_same = |row: ndarray::ArrayView1<'_, f64>| {
@@ -213,24 +218,38 @@ impl Log {
         }
     }
 
-    /// Whether terminal rows have real next states: all have moved, and no further than others.
-    fn terminal_ends_are_real(&self, problem: &Problem) -> bool {
-        // The furthest moves on each axis, of ordinary and of terminal steps.
-        let mut furthest = vec![[0.0_f64; 2]; problem.states.len()];
-        for (row, role) in self.roles.iter().enumerate().filter(|(_, role)| role.is(Role::STEP)) {
-            let Some(end) = self.logged_end(row) else { continue };
-            let ends = self.rows.states.row(row).iter().zip(end);
-            for ((furthest, state), (&start, &end)) in
-                furthest.iter_mut().zip(&problem.states).zip(ends)
-            {
-                let (slot, size) = (
-                    &mut furthest[usize::from(role.is(Role::TERMINAL))],
-                    state.change(start, end).abs(),
-                );
-                *slot = slot.max(if size.is_nan() { f64::INFINITY } else { size });
+    /// The next states of terminal rows that are placeholders. One is known by lying further from
+    /// its row than other steps go, and by being zero, or far outside the data, or a repeat.
+    fn placeholders(&self, problem: &Problem) -> HashSet<Vec<u64>> {
+        let steps = |terminal: bool| {
+            let wanted =
+                move |role: &Role| role.is(Role::STEP) && role.is(Role::TERMINAL) == terminal;
+            let rows = self.roles.iter().enumerate().filter(move |(_, role)| wanted(role));
+            rows.filter_map(|(row, _)| Some((self.rows.states.row(row), self.logged_end(row)?)))
+        };
+        let (mut furthest, mut largest) = (vec![0.0_f64; problem.states.len()], 1.0_f64);
+        for (start, end) in steps(false) {
+            for (axis, state) in problem.states.iter().enumerate() {
+                furthest[axis] = furthest[axis].max(state.change(start[axis], end[axis]).abs());
+                largest = largest.max(start[axis].abs());
             }
         }
-        furthest.iter().all(|[ordinary, terminal]| *terminal <= 2.0 * ordinary)
+        let (mut placeholders, mut first_start) = (HashSet::new(), HashMap::new());
+        for (start, end) in steps(true) {
+            let mut axes = problem.states.iter().enumerate();
+            if axes.all(|(i, state)| state.change(start[i], end[i]).abs() <= 2.0 * furthest[i]) {
+                continue;
+            }
+            let is_plausible =
+                |(end, start): (&f64, &f64)| end.abs() <= 10.0 * largest.max(start.abs());
+            if end.iter().all(|&x| x == 0.0)
+                || !end.iter().zip(start).all(is_plausible)
+                || *first_start.entry(bits(end)).or_insert(start) != start
+            {
+                placeholders.insert(bits(end));
+            }
+        }
+        placeholders
     }
 
     /// Ends the return at each step into an exit, drops those from one, and counts the former.
@@ -259,14 +278,19 @@ impl Log {
             Some(exit) if !exit.reward.is_finite() => Err(system.exit_not_finite(state)),
             exit => Ok(exit),
         };
-        let real_ends = self.account.terminals > 0 && self.terminal_ends_are_real(problem);
-        let (mut exits, mut unplaced) = (0, 0);
+        let placeholders = (self.account.terminals > 0).then(|| self.placeholders(problem));
+        let is_real =
+            |end: &[f64]| placeholders.as_ref().is_none_or(|all| !all.contains(&bits(end)));
+        let (mut exits, mut unplaced, mut doubled) = (0, 0, 0);
         for (row, reward) in rewards.to_mut().iter_mut().enumerate() {
             used[row] = used[row] && exit_at(at_start[row], self.rows.states.row(row))?.is_none();
-            let end = self.logged_end(row).filter(|_| real_ends || !terminals[row]);
+            let end = self.logged_end(row).filter(|end| !terminals[row] || is_real(end));
             match end.filter(|_| used[row]) {
                 None => unplaced += usize::from(used[row]),
                 Some(end) if let Some(exit) = exit_at(at_end[row], end)? => {
+                    let is_logged = (*reward - exit.reward).abs() < 0.1 * exit.reward.abs();
+                    doubled +=
+                        usize::from(is_logged && terminals[row] && problem.reward_is_logged());
                     *reward += discount * exit.reward;
                     terminals[row] = true;
                     exits += 1;
@@ -278,6 +302,11 @@ impl Log {
         if unplaced > 0 && problem.exit_count() > 0 {
             let rows = counted(unplaced, "terminal row");
             output::warn(format!("no exit's reward is added for {rows} without a real next state"));
+        }
+        if 2 * doubled > exits {
+            output::warn(
+                "the log's terminal rows seem to hold the exits' rewards already; if so they count twice, and each [[exit]] should have `reward = 0`",
+            );
         }
         Ok(exits)
     }

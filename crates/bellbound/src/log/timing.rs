@@ -27,12 +27,17 @@ impl Timing {
         };
         // The mean undoes the rounding of a coarse clock, but a few odd steps would bend it.
         let bias = usual.iter().map(|step| step - median).sum::<f64>() / usual.len() as f64;
-        let step = if 10 * within(1e-9) >= 9 * steps.len() { median } else { median + bias };
+        let even = 10 * usual.len() >= 9 * steps.len() || 4 * within(0.1) >= 3 * steps.len();
+        let uneven_gap = UNEVEN_GAP * steps[(steps.len() - 1) * 9 / 10];
+        let whole = &steps[..steps.partition_point(|&step| step <= uneven_gap)];
+        let step = match even {
+            true if 10 * within(1e-9) >= 9 * steps.len() => median,
+            true => median + bias,
+            false => whole.iter().sum::<f64>() / whole.len() as f64,
+        };
         // Twelve digits undo the rounding of subtraction.
         let step = format!("{step:.11e}").parse().unwrap_or(step);
-        let even = 10 * usual.len() >= 9 * steps.len() || 4 * within(0.1) >= 3 * steps.len();
-        let longest =
-            if even { JITTER * step } else { UNEVEN_GAP * steps[(steps.len() - 1) * 9 / 10] };
+        let longest = if even { JITTER * step } else { uneven_gap };
         Some(Self { step, even, longest })
     }
 

@@ -178,6 +178,11 @@ impl Problem {
         }
     }
 
+    /// Whether the file gives a discount, in either form.
+    pub fn has_discount(&self) -> bool {
+        self.discount != Discount::Unstated
+    }
+
     /// Whether [`Self::discount_rate`] needs a time step that only the log can give.
     pub fn discount_rate_needs_log(&self) -> bool {
         matches!(self.discount, Discount::PerStep(..1.0)) && self.log.dt.is_none()

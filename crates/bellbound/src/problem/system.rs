@@ -69,6 +69,16 @@ impl Problem {
         self.exits.len()
     }
 
+    /// Whether the `when` of one exit holds at a state, whatever the others do.
+    pub fn exit_condition(&self, exit: usize) -> impl Fn(&[f64]) -> bool + Sync {
+        let program = self.scope.program(&[self.exits[exit].when]);
+        move |state| {
+            let mut holds = [0.0];
+            program.at_point(point(state, &[]), &mut holds);
+            holds[0] != 0.0
+        }
+    }
+
     /// The system that the file describes in full.
     pub fn system(&self) -> Result<FormulaSystem<'_>> {
         if let Some(index) = self.states.iter().position(|state| state.rate.is_none()) {

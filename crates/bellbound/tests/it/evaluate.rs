@@ -171,3 +171,78 @@ fn the_plot_shows_the_tube_and_never_replaces_an_input() {
     sandbox.write("log", sandbox.read("log.csv"));
     sandbox.run("evaluate p.toml --log log --plot log").failure(2, &["also uses that file"]);
 }
+
+/// The first result of a one-action problem with these `top` lines, `state` keys and `rest`.
+fn evaluate_log(log: &str, top: &str, state: &str, rest: &str) -> crate::harness::Run {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", log);
+    let variables =
+        format!("[[state]]\nname = 'x'\n{state}\n[[action]]\nname = 'u'\nvalues = [0, 1]");
+    sandbox.write("p.toml", format!("{top}\nlog.path = 'log.csv'\n{variables}\n{rest}"));
+    sandbox.run("evaluate p.toml --json")
+}
+
+const HOLD: &str = "[policy]\nfeedback = [0]\n[kernel]\nbandwidth = 0.1\n";
+
+#[test]
+fn a_reward_formula_sees_an_angle_within_its_range() {
+    let top = "horizon = 1\nstarts = [[-0.25]]\nreward = 'x + 10*x_next'";
+    let run =
+        evaluate_log("x,u,x_next\n3.75,0,4.5\n", top, "range = [-1, 1]\nedge = 'periodic'", HOLD);
+    assert_eq!(run.json()["results"][0]["estimate"], 4.75);
+}
+
+#[test]
+fn noise_is_carried_through_the_columns_of_a_reward_formula() {
+    // The system is y = x/2 at a cost of x, and each reading is off by its whole allowance.
+    for (reward, slope, noise, row, truth) in [
+        ("-10*cost", 10.0, "reward", "0.5,0,0.25,0.51", -5.0),
+        ("10*x_next", 5.0, "state", "0.5,0,0.26,0.5", 2.5),
+        ("x_next - x/2", 0.0, "state", "0.49,0,0.26,0.5", 0.0),
+    ] {
+        let top = format!("horizon = 1\nstarts = [[0.5]]\nreward = '{reward}'");
+        let rest =
+            format!("{HOLD}[lipschitz]\ndynamics = 0.5\nreward = {slope}\n[noise]\n{noise} = 0.01");
+        let report = evaluate_log(&format!("x,u,x_next,cost\n{row}\n"), &top, "", &rest).json();
+        assert_holds(&report["results"][0], truth, 0.31);
+    }
+}
+
+#[test]
+fn every_kind_of_rounding_is_allowed_for() {
+    let stored: [fn(f64) -> String; 3] = [
+        |x| format!("{x:.3}"),
+        |x| format!("{:.14e}", f64::from(x as f32)),
+        |x| half::f16::from_f64(x).to_f64().to_string(),
+    ];
+    for store in stored {
+        let row = |x: f64| format!("{},0,{},{}\n", store(x), store(0.2 * x), store(0.3 * x));
+        let rows: String = (1..200).map(|k| row(f64::from(k) * 0.004_9)).collect();
+        let rest = format!("{HOLD}[lipschitz]\ndynamics = 0.3\nreward = 0.2");
+        let run = evaluate_log(
+            &format!("x,u,r,x_next\n{rows}"),
+            "horizon = 1\nstarts = [[0.637]]",
+            "",
+            &rest,
+        );
+        assert_holds(&run.json()["results"][0], 0.1274, 0.003);
+    }
+}
+
+#[test]
+fn a_long_last_step_earns_its_exit_and_a_placeholder_does_not() {
+    for (end, estimate) in [(1.0, 12.0), (999.0, 2.0)] {
+        let log = format!("x,u,r,x_next,terminal\n0,0,1,0.2,0\n0.2,0,1,{end},1\n");
+        let rest = format!("{HOLD}[[exit]]\nwhen = 'x >= 1'\nreward = 10");
+        let report = evaluate_log(&log, "horizon = 5\nstarts = [[0]]", "", &rest).json();
+        assert_eq!(report["results"][0]["estimate"], estimate);
+    }
+}
+
+#[test]
+fn columns_that_give_two_actions_for_one_state_are_refused() {
+    let log = "x,u,x_next,r,chosen\n0,0,1,0,0\n0,0,1,0,1\n";
+    let run =
+        evaluate_log(log, "horizon = 2\nstarts = [[0]]", "", "[policy]\ncolumns = ['chosen']");
+    run.failure(2, &["line 2", "line 3", "deterministic"]);
+}

@@ -87,3 +87,75 @@ fn a_log_that_misses_the_grid_has_no_answer() {
     sandbox.run("learn walk.toml --durations 2,1").failure(2, &["durations"]);
     sandbox.run("learn walk.toml --out walk.csv").failure(2, &["walk.csv"]);
 }
+
+/// Runs of x' = u − x, a row every 0.2 with the rate −x² read at the row. The last is `done`.
+fn drifts(rows: impl Fn(usize) -> usize) -> String {
+    let mut log = "run,t,x,u,r,done\n".to_owned();
+    for run in 0..300 {
+        let mut x = 2.0 * (run as f64 * 0.618).fract() - 1.0;
+        for row in 0..rows(run) {
+            let u = if (run * 31 + row * row * 7) % 5 < 2 { 1.0 } else { -1.0 };
+            let (time, done) = (0.2 * row as f64, row + 1 == rows(run));
+            writeln!(log, "{run},{time},{x},{u},{},{done}", -x * x).unwrap();
+            x = u + (x - u) * (-0.2_f64).exp();
+        }
+    }
+    log
+}
+
+fn drift_problem(top: &str, marks: &str) -> String {
+    let state = "state = [{ name = 'x', range = [-1, 1], nodes = 21, rate = 'u - x' }]";
+    let action = "action = [{ name = 'u', values = [-1, 1] }]";
+    format!("{top}\n{state}\n{action}\n[log]\npath = 'log.csv'\nepisode = 'run'\n{marks}")
+}
+
+#[test]
+fn a_rate_belongs_to_the_state_of_its_row() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", drifts(|_| 10));
+    let learn = |reward: &str| {
+        let top = format!("discount_rate = 1\n{reward}");
+        sandbox.write("p.toml", drift_problem(&top, "truncated = 'done'"));
+        value_at(&sandbox.run("learn p.toml --at 0.7 --json").json())
+    };
+    assert!((learn("reward_per = 'time'") - learn("reward = '-x^2'")).abs() < 0.005);
+}
+
+#[test]
+fn the_ends_of_recordings_do_not_pass_for_exits() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", drifts(|run| 20 + run % 37));
+    sandbox.write("p.toml", drift_problem("discount_rate = 1\nreward = '-x^2'", ""));
+    sandbox.run("learn p.toml").failure(2, &["300 terminal rows cannot be exits", "truncated"]);
+}
+
+#[test]
+fn one_column_may_mark_both_time_limits_and_ends() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", drifts(|run| if run % 3 == 0 { 5 } else { 10 }));
+    sandbox.write("p.toml", drift_problem("", "terminal = 'done'\ntruncated = 'done'"));
+    assert!(sandbox.run("check p.toml").success().contains("100 terminal"));
+}
+
+#[test]
+fn the_logs_time_step_converts_a_discount_in_every_command() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", drifts(|_| 3));
+    let mut results = Vec::new();
+    for discount in ["discount_rate = 3", "discount = 'exp(-0.6)'"] {
+        let top = format!("{discount}\nreward = '-x^2'");
+        sandbox.write("p.toml", drift_problem(&top, "truncated = 'done'"));
+        let solved = value_at(&sandbox.run("solve p.toml --at 0.7 --out V.npz --json").json());
+        let run = sandbox.run("rollout p.toml --solution V.npz --from 0.7 --json").json();
+        results.push([solved, run["achieved"].as_f64().unwrap()]);
+    }
+    assert!(results[0].iter().zip(results[1]).all(|(a, b)| (a - b).abs() < 1e-6));
+}
+
+#[test]
+fn an_exit_that_earlier_ones_hide_is_no_error() {
+    let sandbox = Sandbox::new();
+    sandbox.problem("whirl.toml");
+    sandbox.write("p.toml", sandbox.read("whirl.toml") + "[[exit]]\nwhen = 'edge'\nreward = -1\n");
+    assert_eq!(sandbox.run("solve p.toml --json").json()["value"]["max"], 1.0);
+}

@@ -59,6 +59,8 @@ pub struct Bins {
     sums: Vec<f64>,
     /// Half the steps that a unit of rate moves in a unit of time, along each axis.
     half_paces: Vec<f64>,
+    /// Whether the reward is that of a segment's first row.
+    instant_reward: bool,
     terms: Vec<f64>,
 }
 
@@ -92,11 +94,18 @@ impl Bins {
         self
     }
 
+    /// Places segments at their start, with the reward that was read there.
+    pub fn for_instant_rewards(mut self) -> Self {
+        self.half_paces.fill(0.0);
+        Self { instant_reward: true, ..self }
+    }
+
     fn empty(grid: Grid, layout: Layout, actions: usize, scales: Vec<f64>) -> Self {
         Self {
             slots: vec![EMPTY; grid.nodes() * actions],
             half_paces: grid.steps().into_iter().map(|step| 0.5 / step).collect(),
             terms: vec![0.0; layout.row()],
+            instant_reward: false,
             keys: Vec::new(),
             sums: Vec::new(),
             grid,
@@ -140,7 +149,8 @@ impl Bins {
         }
         let Some(cell) = cells::enter(&self.grid, position) else { return false };
         offset.iter_mut().zip(&segment.offset).for_each(|(to, from)| *to = *from);
-        outputs[dimension..].iter_mut().for_each(|reward| *reward = segment.mean_reward);
+        let reward = if self.instant_reward { segment.first_reward } else { segment.mean_reward };
+        outputs[dimension..].fill(reward);
         inputs[0] = 1.0;
 
         let first = self.open(cell, segment.action);

@@ -7,7 +7,7 @@ use super::evidence::Evidence;
 use crate::{Grid, Scheme};
 
 /// A log is too thin for a grid if it has less than this share of the pairs where it goes.
-const LEAST_DENSITY: f64 = 0.5;
+const LEAST_DENSITY: f64 = 2.0 / 3.0;
 
 /// How much of a scheme the data cover. Nodes in an exit need no data, and are counted apart.
 ///
@@ -56,7 +56,7 @@ impl Coverage {
         self.pairs_seen == self.pairs && self.exit_nodes_unseen == 0
     }
 
-    /// Whether the log is too thin for the grid even where it goes: a density below one half.
+    /// Whether the log is too thin for the grid even where it goes: a density below 2/3.
     pub fn is_thin(&self) -> bool {
         self.density < LEAST_DENSITY
     }

@@ -27,6 +27,8 @@ pub enum Event<'a> {
 pub struct Evidence {
     pub cutter: Cutter,
     pub motion: Motion,
+    /// For rewards that are read at the start of a step, whose rates are those of its middle.
+    pub instant_rewards: Option<Bins>,
     pub exits: Exits,
     /// The hull of the logged rewards per unit of time.
     pub rewards: Interval,
@@ -41,9 +43,13 @@ impl Evidence {
     /// No evidence yet, with room for so many `segments`.
     pub fn new(learner: &Learner<'_>, cutter: Cutter, segments: usize) -> Result<Self, Error> {
         let (scheme, with_reward) = (&learner.scheme, learner.reward.is_none());
+        let apart =
+            with_reward && learner.instant_rewards && learner.estimator == Estimator::Pooled;
+        let bins = |with_reward| Bins::new(scheme, cutter.off_level, with_reward, segments);
+        let instant_rewards = apart.then(|| bins(true)).transpose()?.map(Bins::for_instant_rewards);
         let motion = match learner.estimator {
             Estimator::Pooled => {
-                let bins = Bins::new(scheme, cutter.off_level, with_reward, segments)?;
+                let bins = bins(with_reward && !apart)?;
                 Motion::Pooled(bins.placing_at_start(&learner.shaken_axes()))
             }
             Estimator::SingleSegment => Motion::Single(Tally::new(scheme, learner.estimator)?),
@@ -51,6 +57,7 @@ impl Evidence {
         Ok(Self {
             cutter,
             motion,
+            instant_rewards,
             exits: Exits::new(learner)?,
             rewards: EMPTY,
             segments: 0,
@@ -96,6 +103,9 @@ impl Evidence {
             };
             if !used {
                 return Ok(());
+            }
+            if let Some(bins) = &mut self.instant_rewards {
+                bins.add(segment);
             }
             let speeds = segment.rate.iter().zip(&self.paces).map(|(rate, pace)| rate.abs() * pace);
             self.cells_crossed += speeds.fold(0.0, f64::max) * segment.duration;

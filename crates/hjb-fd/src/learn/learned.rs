@@ -112,6 +112,7 @@ fn fit(
         Motion::Pooled(bins) => Some(Pooled::new(bins)),
         Motion::Single(_) => None,
     };
+    let instant_rewards = evidence.instant_rewards.as_ref().map(Pooled::new);
     model::from_pairs(
         scheme,
         &mut scheme.budget()?,
@@ -119,6 +120,9 @@ fn fit(
         |node, action, pair, scratch: &mut Scratch| {
             if !seen[node * scheme.actions.count() + action] {
                 return Ok(false);
+            }
+            if let Some(rewards) = &instant_rewards {
+                rewards.read(node, action, pair, scratch);
             }
             match (&pooled, &evidence.motion) {
                 (Some(pooled), _) => pooled.read(node, action, pair, scratch),

@@ -71,6 +71,7 @@ pub struct Learner<'a> {
     durations: Option<[f64; 2]>,
     action_periods: Vec<(usize, f64)>,
     reward: Option<Reward<'a>>,
+    instant_rewards: bool,
     diffusion: Option<Diffusion<'a>>,
     /// Holds the exits that are known, and nothing else.
     exits: System<'a>,
@@ -91,6 +92,7 @@ impl<'a> Learner<'a> {
             durations: None,
             action_periods: Vec::new(),
             reward: None,
+            instant_rewards: false,
             diffusion: None,
             exits: System::new(|_, _, _| ()),
             known_exits: Known::Nothing,
@@ -121,6 +123,11 @@ impl<'a> Learner<'a> {
     /// Takes the reward per unit of time from `reward(state, action)`, and not from the log.
     pub fn with_reward(self, reward: impl Fn(&[f64], &[f64]) -> f64 + Sync + 'a) -> Self {
         Self { reward: Some(Box::new(reward)), ..self }
+    }
+
+    /// Says that each logged reward is the rate at its step's first state, and not the step's mean.
+    pub fn with_instant_rewards(self) -> Self {
+        Self { instant_rewards: true, ..self }
     }
 
     /// Says that the system has Brownian noise, which `diffusion(state, action, out)` writes over

@@ -1,5 +1,7 @@
 //! Following the weight forward, to find where it goes and where it leaves the data.
 
+use std::f64::consts::TAU;
+
 use control_core::shortest_arc;
 
 use super::backward::View;
@@ -82,32 +84,36 @@ impl Plan<'_> {
     /// The mean path of the weight from the first start.
     pub(crate) fn waypoints(&self, sample: &Sample<'_>) -> Result<Vec<Waypoint>, Error> {
         let (metric, next) = (&self.evaluator.states, sample.tables()[2]);
-        let arc = |axis: usize, from: f64, to: f64| {
-            shortest_arc(to - from, metric.period(axis).unwrap_or(f64::INFINITY))
-        };
-        // For each stage: its reward, the share that goes on, a state there, and the mean from it.
-        let mut sums = vec![(0.0, 0.0, None, vec![0.0; next.width]); self.stages.len()];
+        // For each stage: its reward, the share that goes on, and its sum along each axis. On a
+        // periodic one that is a sum of points on a circle.
+        let mut sums = vec![(0.0, 0.0, vec![[0.0; 2]; next.width]); self.stages.len()];
         let passed = |stage: usize, at: u32, share: f64| {
-            let (reward, going_on, origin, moves) = &mut sums[stage];
+            let (reward, going_on, places) = &mut sums[stage];
             *reward += share * sample.rewards[at as usize];
             if share > 0.0 && !sample.is_terminal(at) {
-                let end = next.row(sample.index.row(at));
-                let origin: &[f64] = origin.get_or_insert(end);
                 *going_on += share;
-                (0..end.len()).for_each(|i| moves[i] += share * arc(i, origin[i], end[i]));
+                let end = next.row(sample.index.row(at));
+                for (axis, (place, &x)) in places.iter_mut().zip(end).enumerate() {
+                    let (a, b) = metric.period(axis).map_or((x, 0.0), |p| (TAU * x / p).sin_cos());
+                    *place = [place[0] + share * a, place[1] + share * b];
+                }
             }
         };
         self.flow(sample, 0, passed, |_, nearest| nearest)?;
         let mut here = Waypoint { state: self.question.starts.row(0).to_vec(), earned: 0.0 };
         let (mut path, mut factor) = (vec![here.clone()], 1.0);
-        for (reward, going_on, origin, moves) in sums {
+        for (reward, going_on, places) in sums {
             here.earned += factor * reward;
             factor *= self.evaluator.discount;
-            for (axis, origin) in origin.into_iter().flatten().enumerate() {
-                here.state[axis] += arc(axis, here.state[axis], origin + moves[axis] / going_on);
+            for (axis, (x, [a, b])) in here.state.iter_mut().zip(places).enumerate() {
+                *x = match metric.period(axis) {
+                    _ if going_on == 0.0 => *x,
+                    Some(period) => *x + shortest_arc(a.atan2(b) / TAU * period - *x, period),
+                    None => a / going_on,
+                };
             }
             path.push(here.clone());
-            if origin.is_none() {
+            if going_on == 0.0 {
                 break;
             }
         }

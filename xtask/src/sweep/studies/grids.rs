@@ -165,7 +165,7 @@ impl<'a> Grids<'a> {
             other => other.map_err(|error| self.explain(error))?,
         };
         if let Origin::File(file) = self.origin
-            && let Err(missed) = grid::check_exits(&file.problem, model.nodes_by_exit())
+            && let Err(missed) = grid::check_exits(&file.problem, &model)
         {
             let is_finest = self.finest_step == Some(scheme.grid().steps()[0]);
             return if is_finest {

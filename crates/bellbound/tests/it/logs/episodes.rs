@@ -73,7 +73,7 @@ fn the_next_state_of_a_terminal_row_is_never_used() {
         let log = read(&problem, &text).unwrap();
         let ends = log.steps(&problem).unwrap().map(|step| step.end.map(|end| [end[0], end[1]]));
         assert!(ends.eq(CART.map(|(_, next)| next)));
-        assert_eq!(log.rounding().state, 0.0);
+        assert_eq!(log.state_noise(Default::default()), 0.0);
     }
 }
 

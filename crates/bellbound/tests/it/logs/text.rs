@@ -212,7 +212,7 @@ fn a_file_of_many_batches_keeps_its_rows_and_its_line_numbers() {
 fn rounding_is_allowed_for() {
     let rounding = |write: fn(f64) -> String| {
         let text = with_column(&csv(), "x", |row, _| write((row as f64 + 2.0).sqrt() + 0.1));
-        read(&problem(""), text).unwrap().rounding().state
+        read(&problem(""), text).unwrap().state_noise(Default::default())
     };
     assert_eq!(rounding(|x| x.to_string()), 0.0);
     assert!((5e-5..6e-5).contains(&rounding(|x| format!("{x:.4}"))));
