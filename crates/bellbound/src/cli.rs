@@ -50,11 +50,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, shared }: Cli) -> Result<()> {
-    if let Some(threads) = shared.threads {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads.into())
-            .build_global()
-            .map_err(|cause| Error::input(format!("cannot start {threads} threads: {cause}")))?;
-    }
+    // The threads start while the files are read. A count of 0 is one for each core.
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(shared.threads.map_or(0, usize::from))
+        .build_global()
+        .map_err(|cause| Error::input(format!("cannot start the threads: {cause}")))?;
     command.run(&shared)
 }

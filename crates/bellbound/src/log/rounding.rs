@@ -13,8 +13,8 @@ use crate::problem::Problem;
 
 /// Values with no more significant digits than this, like 0.25, are taken to be meant exactly.
 const EXACT_DIGITS: i32 = 3;
-/// But a column with more different ones than this is taken to be rounded readings.
-const MOST_EXACT_VALUES: usize = 50;
+/// But not in a column with more different ones than this, by their digits: those are readings.
+const MOST_EXACT_VALUES: [usize; EXACT_DIGITS as usize + 1] = [50, 50, 50, 10];
 /// The shortest text that gives a float32 back has at most this many digits.
 const FLOAT32_DIGITS: i32 = 9;
 /// Values with this many digits are as good as the arithmetic that they go into.
@@ -39,7 +39,7 @@ fn error(block: &Block, column: usize, matters: impl Fn(usize) -> bool) -> f64 {
     let is_short = most_digits <= EXACT_DIGITS;
     let distinct = || sample.iter().map(|value| value.to_bits()).collect::<HashSet<_>>().len();
     if is_whole
-        || is_short && distinct() <= MOST_EXACT_VALUES
+        || is_short && distinct() <= MOST_EXACT_VALUES[most_digits as usize]
         || most_digits >= FULL_DIGITS && !is_float32
     {
         return 0.0;
@@ -50,10 +50,10 @@ fn error(block: &Block, column: usize, matters: impl Fn(usize) -> bool) -> f64 {
     // Short readings that are clipped to ±1 have the decimals of the values below it.
     let leading = digits(if is_short { largest.next_down() } else { largest }).1;
     let as_text = 0.5 * 10_f64.powi(leading + 1 - most_digits);
-    // Multiples of one power of two, like a lattice's, fit a float16 without being rounded to it.
+    // A lattice of 64ths fits a float16 without being rounded to it, and leaves its last bit unused.
     let coarsest_step = (2.0 * as_float16).log2().floor().exp2();
     let is_float16 = sample.iter().all(|&value| half::f16::from_f64(value).to_f64() == value)
-        && sample.iter().any(|value| value % coarsest_step != 0.0);
+        && sample.iter().any(|value| value % (2.0 * coarsest_step) != 0.0);
     let was_float32 = sample.iter().all(|&v| (f64::from(v as f32) - v).abs() <= 1.01 * as_text);
     match most_digits {
         _ if is_float16 => as_float16,

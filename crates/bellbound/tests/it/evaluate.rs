@@ -227,6 +227,9 @@ fn every_kind_of_rounding_is_allowed_for() {
         );
         assert_holds(&run.json()["results"][0], 0.1274, 0.003);
     }
+    let (log, rest) = ("x,u,r,x_next\n0,0,20.703125,0\n", "[lipschitz]\ndynamics = 1\nreward = 1");
+    let run = evaluate_log(log, "horizon = 1\nstarts = [[0]]", "", &format!("{HOLD}{rest}"));
+    assert_holds(&run.json()["results"][0], 20.7, 0.03);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::model::lines::Lines;
 /// Below this many nodes, a second thread costs more than it saves.
 const LEAST_TO_SHARE: usize = 1 << 14;
 /// More slabs slow convergence, so only large grids get more than two.
-const NODES_PER_PAIR_OF_SLABS: usize = 1 << 21;
+const NODES_PER_PAIR_OF_SLABS: usize = 1 << 23;
 
 /// Read access to some consecutive lines, and to the planes of lines on either side of them.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! Storage and small helpers for the vector kernels.
+//! Storage and small operations for the vector kernels.
 
 use std::ops::{Deref, DerefMut};
 
