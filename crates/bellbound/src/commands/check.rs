@@ -3,7 +3,6 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use clap::Args;
 use control_core::Noise;
 use kbe_core::{Evaluator, Fit, LeastConstants, LowerLimit};
 use serde::Serialize;
@@ -18,8 +17,8 @@ use crate::progress::Watcher;
 use crate::{Error, Result};
 
 /// The options of `check`.
-#[derive(Debug, Args)]
-pub struct Check {
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// The problem file
     #[arg(value_name = "PROBLEM.toml")]
     problem: PathBuf,
@@ -82,57 +81,53 @@ struct Limits {
     fit: Fit,
 }
 
-impl Check {
-    /// Reports all that it can, and then fails if the log contradicts the problem.
-    pub fn run(self, shared: &Shared) -> Result<()> {
-        let problem = Problem::load(&self.problem, &shared.set)?;
-        let log = Log::read(&problem, self.log.as_deref())?;
-        let study = Study::for_checking(&problem, &log)?;
-        let watcher = Watcher::start();
-        let mut coverage = Vec::new();
-        if !problem.policies.is_empty() && (problem.starts.is_some() || self.starts.is_some()) {
-            let starts = study.starts(log::starts(&problem, &log, self.starts.as_deref())?)?;
-            let evaluator = study.evaluator(problem.horizon()?)?.with_observer(&watcher);
-            for policy in study.policies()? {
-                coverage.push(cover(&study, &evaluator, &policy, &starts)?);
-            }
+/// Reports all that it can, and then fails if the log contradicts the problem.
+pub fn run(args: &Args, shared: &Shared) -> Result<()> {
+    let problem = Problem::load(&args.problem, &shared.set)?;
+    let log = Log::read(&problem, args.log.as_deref())?;
+    let study = Study::for_checking(&problem, &log)?;
+    let watcher = Watcher::start();
+    let mut coverage = Vec::new();
+    if !problem.policies.is_empty() && (problem.starts.is_some() || args.starts.is_some()) {
+        let starts = study.starts(log::starts(&problem, &log, args.starts.as_deref())?)?;
+        let evaluator = study.evaluator(problem.horizon()?)?.with_observer(&watcher);
+        for policy in study.policies()? {
+            coverage.push(cover(&study, &evaluator, &policy, &starts)?);
         }
-        drop(watcher);
-
-        let evaluator = study.evaluator(1)?;
-        let fit =
-            |declared, noise| evaluator.least_constants(declared, noise).map_err(Error::input);
-        let limits =
-            |noise| Ok::<_, Error>(Limits { noise, fit: fit(None, study.noise(noise, None))? });
-        let mut lower_limits = vec![limits(problem.noise)?];
-        let disagreement = lower_limits[0].fit.dynamics.noise;
-        if let Some(least) = disagreement.filter(|least| least.value > problem.noise.state) {
-            let least: f64 = at_most(least.value).parse().unwrap_or(least.value);
-            for state in [0.5 * least, least, 2.0 * least] {
-                lower_limits.push(limits(Noise { state, ..problem.noise })?);
-            }
-        }
-        let declared = problem.lipschitz.as_ref();
-        let given_declared = (declared.is_some())
-            .then(|| fit(declared, study.noise(problem.noise, declared)))
-            .transpose()?;
-        let found = given_declared.as_ref().zip(declared).and_then(|(fit, l)| fit.contradiction(l));
-        let fault =
-            study.check_invariants().err().or(found.map(|found| study.contradiction(&found)));
-        let report = Report {
-            study: &study,
-            log: &log.account,
-            ranges: extents(&study),
-            rounding: study.noise(Noise::default(), None),
-            coverage,
-            lower_limits,
-            disagreement,
-            given_declared,
-            contradiction: fault.as_ref().map(|error| error.message().to_owned()),
-        };
-        if shared.json { output::print_json(&report) } else { output::print(&report) }?;
-        fault.map_or(Ok(()), Err)
     }
+    drop(watcher);
+
+    let evaluator = study.evaluator(1)?;
+    let fit = |declared, noise| evaluator.least_constants(declared, noise).map_err(Error::input);
+    let limits =
+        |noise| Ok::<_, Error>(Limits { noise, fit: fit(None, study.noise(noise, None))? });
+    let mut lower_limits = vec![limits(problem.noise)?];
+    let disagreement = lower_limits[0].fit.dynamics.noise;
+    if let Some(least) = disagreement.filter(|least| least.value > problem.noise.state) {
+        let least: f64 = at_most(least.value).parse().unwrap_or(least.value);
+        for state in [0.5 * least, least, 2.0 * least] {
+            lower_limits.push(limits(Noise { state, ..problem.noise })?);
+        }
+    }
+    let declared = problem.lipschitz.as_ref();
+    let given_declared = (declared.is_some())
+        .then(|| fit(declared, study.noise(problem.noise, declared)))
+        .transpose()?;
+    let found = given_declared.as_ref().zip(declared).and_then(|(fit, l)| fit.contradiction(l));
+    let fault = study.check_invariants().err().or(found.map(|found| study.contradiction(&found)));
+    let report = Report {
+        study: &study,
+        log: &log.account,
+        ranges: extents(&study),
+        rounding: study.noise(Noise::default(), None),
+        coverage,
+        lower_limits,
+        disagreement,
+        given_declared,
+        contradiction: fault.as_ref().map(|error| error.message().to_owned()),
+    };
+    if shared.json { output::print_json(&report) } else { output::print(&report) }?;
+    fault.map_or(Ok(()), Err)
 }
 
 fn extents<'a>(study: &Study<'a>) -> Vec<Extent<'a>> {

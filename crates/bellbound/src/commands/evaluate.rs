@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::Args;
 use control_core::Policy;
 use kbe_core::Evaluator;
 
@@ -17,8 +16,8 @@ use crate::progress::Watcher;
 use crate::{Error, Result, output, plot};
 
 /// The options of `evaluate`.
-#[derive(Debug, Args)]
-pub struct Evaluate {
+#[derive(Debug, clap::Args)]
+pub struct Args {
     /// The problem file
     #[arg(value_name = "PROBLEM.toml")]
     problem: PathBuf,
@@ -43,46 +42,41 @@ fn work(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number from 0 to 100")
 }
 
-impl Evaluate {
-    /// Evaluates, draws and reports.
-    pub fn run(self, shared: &Shared) -> Result<()> {
-        let problem = Problem::load(&self.problem, &shared.set)?;
-        let horizon = problem.horizon()?;
-        let inputs =
-            problem.inputs().into_iter().chain(self.log.clone()).chain(self.starts.clone());
-        let picture = self.plot.as_ref().map(|path| OutputFile::new(path, inputs)).transpose()?;
-        let log = Log::read(&problem, self.log.as_deref())?;
-        let starts = log::starts(&problem, &log, self.starts.as_deref())?;
-        let clock = Instant::now();
-        let study = Study::new(&problem, &log)?;
-        study.check_invariants()?;
-        // Policies may be read from files, which `seconds` leaves out.
-        let preparing = clock.elapsed();
-        let (policies, starts) = (study.policies()?, study.starts(starts)?);
+/// Evaluates, draws and reports.
+pub fn run(args: &Args, shared: &Shared) -> Result<()> {
+    let problem = Problem::load(&args.problem, &shared.set)?;
+    let horizon = problem.horizon()?;
+    let inputs = problem.inputs().into_iter().chain(args.log.clone()).chain(args.starts.clone());
+    let picture = args.plot.as_ref().map(|path| OutputFile::new(path, inputs)).transpose()?;
+    let log = Log::read(&problem, args.log.as_deref())?;
+    let starts = log::starts(&problem, &log, args.starts.as_deref())?;
+    let clock = Instant::now();
+    let study = Study::new(&problem, &log)?;
+    study.check_invariants()?;
+    // Policies may be read from files, which `seconds` leaves out.
+    let preparing = clock.elapsed();
+    let (policies, starts) = (study.policies()?, study.starts(starts)?);
 
-        let watcher = Watcher::start();
-        let clock = Instant::now();
-        let plain = study.at_bandwidth(study.evaluator(horizon)?)?.with_observer(&watcher);
-        let evaluator = match study.assumptions().filter(|_| !study.has_exits()) {
-            Some(assumptions) => {
-                plain.clone().with_assumptions(assumptions.with_work(self.work))?
-            }
-            None => plain.clone(),
-        };
-        let all: Vec<&dyn Policy> = policies.iter().map(|policy| policy as &dyn Policy).collect();
-        let evaluations = (evaluator.compare(&all, starts.live.view()))
-            .map_err(|error| blame(&study, &evaluator, &policies, &starts, error))?;
-        let seconds = (preparing + clock.elapsed()).as_secs_f64();
+    let watcher = Watcher::start();
+    let clock = Instant::now();
+    let plain = study.at_bandwidth(study.evaluator(horizon)?)?.with_observer(&watcher);
+    let evaluator = match study.assumptions().filter(|_| !study.has_exits()) {
+        Some(assumptions) => plain.clone().with_assumptions(assumptions.with_work(args.work))?,
+        None => plain.clone(),
+    };
+    let all: Vec<&dyn Policy> = policies.iter().map(|policy| policy as &dyn Policy).collect();
+    let evaluations = (evaluator.compare(&all, starts.live.view()))
+        .map_err(|error| blame(&study, &evaluator, &policies, &starts, error))?;
+    let seconds = (preparing + clock.elapsed()).as_secs_f64();
 
-        let evaluated: Vec<_> = policies.iter().zip(evaluations).collect();
-        if let Some(file) = picture {
-            file.write(plot::tube::figure(&study, &plain, &starts, &evaluated)?)?;
-        }
-        drop(watcher);
-        let report = Report::new(&study, horizon, &starts, &evaluated, seconds);
-        report.warn();
-        if shared.json { output::print_json(&report) } else { output::print(&report) }
+    let evaluated: Vec<_> = policies.iter().zip(evaluations).collect();
+    if let Some(file) = picture {
+        file.write(plot::tube::figure(&study, &plain, &starts, &evaluated)?)?;
     }
+    drop(watcher);
+    let report = Report::new(&study, horizon, &starts, &evaluated, seconds);
+    report.warn();
+    if shared.json { output::print_json(&report) } else { output::print(&report) }
 }
 
 /// Explains `error` at the first policy that fails alone.

@@ -16,25 +16,25 @@ use crate::cli::Shared;
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Estimate a policy's return from a log, with a guaranteed interval
-    Evaluate(evaluate::Evaluate),
+    Evaluate(evaluate::Args),
     /// Show how a log is read, how well it covers the policy, and which constants it rules out
-    Check(check::Check),
-    /// Find the optimal value and policy from logged trajectories
-    Learn(learn::Args),
-    /// Write a log of a built-in system
-    Sample(sample::Args),
+    Check(check::Args),
     /// Find the optimal value and policy of a known system
     Solve(solve::Args),
+    /// Find the optimal value and policy from logged trajectories
+    Learn(learn::Args),
     /// Simulate a saved solution's policy, and compare its return with the prediction
     Rollout(rollout::Args),
+    /// Write a log of a built-in system
+    Sample(sample::Args),
 }
 
 impl Command {
     /// Does it, and prints the result.
     pub fn run(self, shared: &Shared) -> Result<()> {
         match self {
-            Self::Evaluate(command) => command.run(shared),
-            Self::Check(command) => command.run(shared),
+            Self::Evaluate(args) => evaluate::run(&args, shared),
+            Self::Check(args) => check::run(&args, shared),
             Self::Learn(args) => learn::run(&args, shared),
             Self::Sample(args) => sample::run(&args, shared),
             Self::Solve(args) => solve::run(&args, shared),
