@@ -60,7 +60,7 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
     let watcher = Watcher::start();
     let clock = Instant::now();
     let plain = study.at_bandwidth(study.evaluator(horizon)?)?.with_observer(&watcher);
-    let evaluator = match study.assumptions().filter(|_| !study.has_exits()) {
+    let evaluator = match study.assumptions().filter(|_| !study.problem.has_exits()) {
         Some(assumptions) => plain.clone().with_assumptions(assumptions.with_work(args.work))?,
         None => plain.clone(),
     };

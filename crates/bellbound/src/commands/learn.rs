@@ -9,7 +9,7 @@ use hjb_fd::{Coverage, Estimator, Learned};
 use serde::Serialize;
 
 use crate::cli::Shared;
-use crate::grid::learning::{check_learned_exits, learner, trajectories};
+use crate::grid::learning::{check_learned_exits, learner, learns_exits, trajectories};
 use crate::grid::options::{Options, Query, describe_queries};
 use crate::grid::{self, ValueSummary, explain};
 use crate::log::{Account, Log};
@@ -120,7 +120,7 @@ pub fn run(args: &Args, shared: &Shared) -> Result<()> {
         other => explain(&problem, other),
     })?;
 
-    if problem.exit_count() == 0 && account.terminals > 0 {
+    if learns_exits(&problem, &account) {
         check_learned_exits(&trajectories, &learned.solution)?;
     }
 
@@ -226,7 +226,7 @@ impl fmt::Display for Report<'_> {
         let (seen, nodes) = (count(data.nodes_seen), counted(data.nodes, "node"));
         let share = percent(self.coverage);
         table.field("coverage", format!("{share} of nodes × actions; data at {seen} of {nodes}"));
-        if self.problem.exit_count() == 0 && self.log.terminals > 0 {
+        if learns_exits(self.problem, self.log) {
             let nodes = counted(solution.grid().nodes() - data.nodes, "node");
             table.field(
                 "exits",

@@ -177,7 +177,7 @@ impl Study<'_> {
     pub fn why_no_interval(&self, reason: &NoGuarantee, policy: &NamedPolicy) -> String {
         match reason {
             _ if self.problem.lipschitz.is_none() => "the problem has no [lipschitz] constants".into(),
-            _ if self.has_exits() => {
+            _ if self.problem.has_exits() => {
                 "runs can terminate at an exit, which makes the return jump as the state varies".into()
             }
             NoGuarantee::Termination => {

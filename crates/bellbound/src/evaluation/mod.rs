@@ -4,7 +4,7 @@ mod explain;
 mod policies;
 pub mod report;
 
-use control_core::{ContinuousSystem, Edge, Interval, Lipschitz, Noise};
+use control_core::{ContinuousSystem, Interval, Lipschitz, Noise};
 use kbe_core::{Assumptions, Evaluator, Kernel};
 use ndarray::{Array2, ArrayView2, Axis};
 
@@ -80,12 +80,6 @@ impl<'a> Study<'a> {
             .map_err(|cause| self.problem.error("kernel.bandwidth", cause))
     }
 
-    /// Whether a run can end at an exit, whether or not a logged one does.
-    pub fn has_exits(&self) -> bool {
-        let mut axes = self.problem.states.iter().filter_map(|state| state.axis);
-        self.problem.exit_count() > 0 || axes.any(|axis| axis.edges.contains(&Edge::Exit))
-    }
-
     /// The most that a logged value can be off, given the `declared` noise and the log's rounding.
     pub fn noise(&self, declared: Noise, lipschitz: Option<&Lipschitz>) -> Noise {
         self.log.noise(self.problem, declared, lipschitz.map(|constants| constants.reward))
@@ -126,7 +120,7 @@ impl<'a> Study<'a> {
                 return Err(problem.error(&format!("state.{index}.range"), message));
             }
         }
-        if !self.has_exits() {
+        if !self.problem.has_exits() {
             return Ok(Starts { exit_rewards: vec![None; all.nrows()], all, live: wrapped });
         }
         let exits = problem.exits();

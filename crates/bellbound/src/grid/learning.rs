@@ -23,6 +23,11 @@ pub fn trajectories(problem: &Problem, log: &Log) -> Result<Trajectories> {
     Ok(trajectories)
 }
 
+/// Whether the exits come from the log's terminal rows, for want of any in the file.
+pub fn learns_exits(problem: &Problem, account: &Account) -> bool {
+    problem.exit_count() == 0 && account.terminals > 0
+}
+
 /// A learner that is told whatever the problem file knows, apart from the rates.
 pub fn learner<'a>(
     problem: &Problem,
@@ -30,7 +35,7 @@ pub fn learner<'a>(
     scheme: Scheme,
     account: &Account,
 ) -> Result<Learner<'a>> {
-    let exits_are_known = problem.exit_count() > 0 || account.terminals == 0;
+    let exits_are_known = !learns_exits(problem, account);
     if exits_are_known {
         super::discretise(problem, known, &scheme.clone().with_form(Form::Regular))?;
     }

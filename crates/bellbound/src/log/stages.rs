@@ -261,12 +261,7 @@ impl Log {
         terminals: &mut [bool],
         rewards: &mut Cow<'_, [f64]>,
     ) -> Result<usize> {
-        let has_exit_edges = problem
-            .states
-            .iter()
-            .filter_map(|s| s.axis)
-            .any(|axis| axis.edges.contains(&Edge::Exit));
-        if problem.exit_count() == 0 && !has_exit_edges {
+        if !problem.has_exits() {
             return Ok(0);
         }
         let system = problem.exits();

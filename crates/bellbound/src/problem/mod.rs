@@ -12,6 +12,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use control_core::{Axis, Lipschitz, Metric, Noise};
+use hjb_fd::{Actions, MAX_ACTIONS};
 use ndarray::Array2;
 
 pub use policy::{FormulaPolicy, NamedPolicy, PolicyKind};
@@ -26,8 +27,6 @@ use crate::{Error, Result};
 
 /// The largest problem file, in bytes.
 const MAX_BYTES: u64 = 4 << 20;
-/// The most combinations of actions.
-const MAX_ACTIONS: usize = 65_535;
 
 const TOP_KEYS: [&str; 7] =
     ["format", "reward", "reward_per", "discount", "discount_rate", "horizon", "starts"];
@@ -242,11 +241,7 @@ impl Problem {
             }
         }
         let values: Vec<&[f64]> = self.actions.iter().map(|action| &action.values[..]).collect();
-        let mut table = Array2::zeros((combinations, values.len()));
-        control_core::for_each_point(&values, |row, action| {
-            table.row_mut(row).assign(&ndarray::aview1(action));
-        });
-        Ok(table)
+        Ok(Actions::product(&values)?.into())
     }
 
     /// The distance between states.

@@ -1,6 +1,6 @@
 //! A problem's rates, rewards and exits, as a system that the engines can use.
 
-use control_core::{ContinuousSystem, Dependence, Exit, Interval, Quantity};
+use control_core::{ContinuousSystem, Dependence, Edge, Exit, Interval, Quantity};
 use rayon::prelude::*;
 
 use super::{Problem, RewardPer};
@@ -67,6 +67,12 @@ impl Problem {
     /// The number of `[[exit]]` tables.
     pub fn exit_count(&self) -> usize {
         self.exits.len()
+    }
+
+    /// Whether a run can end at an exit, whether or not a logged one does.
+    pub fn has_exits(&self) -> bool {
+        let mut axes = self.states.iter().filter_map(|state| state.axis);
+        self.exit_count() > 0 || axes.any(|axis| axis.edges.contains(&Edge::Exit))
     }
 
     /// Whether the `when` of one exit holds at a state, whatever the others do.

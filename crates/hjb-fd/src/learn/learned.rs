@@ -9,6 +9,7 @@ use super::Learner;
 use super::coverage::{Coverage, count_actions};
 use super::evidence::{EMPTY, Evidence, Motion};
 use super::pooled::{Pooled, Scratch};
+use super::tally::Tally;
 use crate::model::{self, Model};
 use crate::operator::tabulate;
 use crate::{Error, Form, NO_ACTION, Solution};
@@ -100,6 +101,12 @@ impl Learned {
     }
 }
 
+/// Where the rates of a pair are read from.
+enum Rates<'a> {
+    Pooled(Box<Pooled<'a>>),
+    Single(&'a Tally),
+}
+
 /// The model of equation (16), in which only the pairs that were `seen` may be chosen.
 fn fit(
     learner: &Learner<'_>,
@@ -108,9 +115,9 @@ fn fit(
     given: impl Fn(usize) -> Option<f64>,
 ) -> Result<Model, Error> {
     let (scheme, rewards) = (&learner.scheme, evidence.rewards);
-    let pooled = match &evidence.motion {
-        Motion::Pooled(bins) => Some(Pooled::new(bins)),
-        Motion::Single(_) => None,
+    let rates = match &evidence.motion {
+        Motion::Pooled(bins) => Rates::Pooled(Box::new(Pooled::new(bins))),
+        Motion::Single(tally) => Rates::Single(tally),
     };
     let instant_rewards = evidence.instant_rewards.as_ref().map(Pooled::new);
     model::from_pairs(
@@ -124,10 +131,9 @@ fn fit(
             if let Some(rewards) = &instant_rewards {
                 rewards.read(node, action, pair, scratch);
             }
-            match (&pooled, &evidence.motion) {
-                (Some(pooled), _) => pooled.read(node, action, pair, scratch),
-                (_, Motion::Single(tally)) => tally.read(node, action, pair),
-                (None, Motion::Pooled(_)) => return Ok(false),
+            match &rates {
+                Rates::Pooled(pooled) => pooled.read(node, action, pair, scratch),
+                Rates::Single(tally) => tally.read(node, action, pair),
             }
             pair.reward = pair.reward.max(rewards.lower).min(rewards.upper);
             learner.finish_pair(node, action, pair).map(|()| true)

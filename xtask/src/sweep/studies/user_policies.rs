@@ -141,7 +141,8 @@ impl Trial<'_> {
         if bandwidth.or(problem.kernel.bandwidth).is_some() {
             evaluator = evaluator.accepting_gaps();
         }
-        if let Some(assumptions) = question.assumptions().filter(|_| !question.has_exits()) {
+        if let Some(assumptions) = question.assumptions().filter(|_| !question.problem.has_exits())
+        {
             evaluator = evaluator.with_assumptions(assumptions.with_work(CELL_WORK))?;
         }
         let evaluation = found.timed(|| evaluator.evaluate(&policy, starts.live.view()));
